@@ -1,0 +1,71 @@
+package frame
+
+// A Version is a version of STOMP. Here it decides how headers are escaped.
+type Version uint8
+
+// The versions. The zero value is the current one.
+const (
+	V12 Version = iota // escapes CR, LF, colon and backslash
+	V11                // escapes LF, colon and backslash
+	V10                // has no escapes
+)
+
+// String returns the version as the version header spells it.
+func (v Version) String() string { return [...]string{"1.2", "1.1", "1.0"}[v] }
+
+// escapes maps a byte to the letter that stands for it after a backslash.
+var escapes = [256]byte{'\r': 'r', '\n': 'n', ':': 'c', '\\': '\\'}
+
+// Append appends the header's line to dst. What an old version cannot express
+// without breaking its framing is written with the escape of 1.2.
+func (h Header) Append(dst []byte, v Version) []byte {
+	dst = append(appendEscaped(dst, h.Name, v, true), ':')
+	return append(appendEscaped(dst, h.Value, v, false), '\n')
+}
+
+func appendEscaped(dst, text []byte, v Version, isName bool) []byte {
+	done := 0
+	for i, c := range text {
+		if escapes[c] != 0 && v.mustEscape(c, isName) {
+			dst = append(append(dst, text[done:i]...), '\\', escapes[c])
+			done = i + 1
+		}
+	}
+	return append(dst, text[done:]...)
+}
+
+func (v Version) mustEscape(c byte, isName bool) bool {
+	switch v {
+	case V10:
+		return c == '\n' || c == ':' && isName
+	case V11:
+		return c != '\r'
+	default:
+		return true
+	}
+}
+
+// appendUnescaped reports false for an escape that STOMP does not define.
+func appendUnescaped(dst, text []byte) ([]byte, bool) {
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '\\' {
+			if i++; i == len(text) {
+				return dst, false
+			}
+			switch text[i] {
+			case 'r':
+				c = '\r'
+			case 'n':
+				c = '\n'
+			case 'c':
+				c = ':'
+			case '\\':
+			default:
+				return dst, false
+			}
+		}
+		dst = append(dst, c)
+	}
+	return dst, true
+}
