@@ -1,0 +1,67 @@
+// Package ws is the server's side of WebSocket (RFC 6455) with no I/O of its
+// own, so that an event loop can drive it: bytes go in as they arrive, and
+// what must be written comes back.
+//
+// An [Upgrade] reads the HTTP request, a [Decoder] reads all that follows, and
+// the Append functions write frames.
+package ws
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+
+	"github.com/gobwas/ws"
+)
+
+// The close codes that a server chooses for itself.
+const (
+	CloseNormal    uint16 = 1000 // the conversation is over
+	CloseGoingAway uint16 = 1001 // the server is stopping
+	ClosePolicy    uint16 = 1008 // the client broke a rule of the application
+)
+
+// The layout of a frame's first two bytes.
+const (
+	finalBit   = 0x80
+	opCodeBits = 0x0f
+	maskedBit  = 0x80
+	lengthBits = 0x7f
+	length16   = 126 // the length follows in two bytes
+	length64   = 127 // the length follows in eight bytes
+)
+
+// AppendHeader appends the header of a whole message of this length. The
+// payload of a text message must be valid UTF-8.
+func AppendHeader(dst []byte, text bool, length int) []byte {
+	if text {
+		return appendHeader(dst, ws.OpText, length)
+	}
+	return appendHeader(dst, ws.OpBinary, length)
+}
+
+// AppendPing appends a ping with no payload.
+func AppendPing(dst []byte) []byte { return appendHeader(dst, ws.OpPing, 0) }
+
+// AppendClose appends a close frame, with as much of the reason as fits. It
+// takes any [Closed.Code], and so can answer a peer that gave no code.
+func AppendClose(dst []byte, code uint16, reason string) []byte {
+	if ws.StatusCode(code) == ws.StatusNoStatusRcvd {
+		return appendHeader(dst, ws.OpClose, 0)
+	}
+	reason = strings.ToValidUTF8(reason[:min(len(reason), ws.MaxControlFramePayloadSize-2)], "")
+	dst = appendHeader(dst, ws.OpClose, 2+len(reason))
+	return append(binary.BigEndian.AppendUint16(dst, code), reason...)
+}
+
+func appendHeader(dst []byte, op ws.OpCode, length int) []byte {
+	first := finalBit | byte(op)
+	switch {
+	case length < length16:
+		return append(dst, first, byte(length))
+	case length <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, first, length16), uint16(length))
+	default:
+		return binary.BigEndian.AppendUint64(append(dst, first, length64), uint64(length))
+	}
+}
