@@ -1,0 +1,110 @@
+package auth
+
+import "strings"
+
+// MayRead reports whether the client may subscribe to the destination.
+func (p *Policy) MayRead(id *Identity, name string) bool {
+	r := p.rulesFor(id)
+	return r == nil || matchAny(r.read, name, id.name())
+}
+
+// MayWrite reports whether the client may send to the destination.
+func (p *Policy) MayWrite(id *Identity, name string) bool {
+	r := p.rulesFor(id)
+	return r == nil || matchAny(r.write, name, id.name())
+}
+
+// rules list all that a client may do. A nil *rules allows everything.
+type rules struct{ read, write []glob }
+
+var nothingAllowed = &rules{}
+
+func newRules(read, write []string) *rules {
+	if len(read)+len(write) == 0 {
+		return nil
+	}
+	return &rules{compile(read), compile(write)}
+}
+
+func (p *Policy) rulesFor(id *Identity) *rules {
+	if id == nil || id.method != byAccount {
+		return p.rules
+	}
+	if a := p.accounts[id.User]; a != nil {
+		return a.rules
+	}
+	return nothingAllowed
+}
+
+// A glob is the pieces between a pattern's stars.
+type glob []piece
+
+// A piece is fixed text, cut wherever the user's name belongs. The name is
+// compared as it is and never spliced in, so it cannot act as a pattern.
+type piece []string
+
+func compile(patterns []string) []glob {
+	globs := make([]glob, len(patterns))
+	for i, pattern := range patterns {
+		for text := range strings.SplitSeq(pattern, "*") {
+			globs[i] = append(globs[i], strings.Split(text, "$user"))
+		}
+	}
+	return globs
+}
+
+func matchAny(globs []glob, name, user string) bool {
+	for _, g := range globs {
+		if g.match(name, user) {
+			return true
+		}
+	}
+	return false
+}
+
+// match never goes back: the earliest place for a piece leaves the most room
+// for the rest.
+func (g glob) match(name, user string) bool {
+	name, ok := g[0].cutPrefix(name, user)
+	if !ok || len(g) == 1 {
+		return ok && name == ""
+	}
+	last := g[len(g)-1]
+	for _, p := range g[1 : len(g)-1] {
+		if name, ok = p.cutThrough(name, user); !ok {
+			return false
+		}
+	}
+	_, ok = last.cutPrefix(name[max(0, len(name)-last.size(user)):], user)
+	return ok
+}
+
+func (p piece) size(user string) int {
+	size := (len(p) - 1) * len(user)
+	for _, text := range p {
+		size += len(text)
+	}
+	return size
+}
+
+// cutPrefix returns what follows the piece, if name starts with it.
+func (p piece) cutPrefix(name, user string) (rest string, ok bool) {
+	rest, ok = strings.CutPrefix(name, p[0])
+	for _, text := range p[1:] {
+		if !ok || user == "" || !strings.HasPrefix(rest, user) {
+			return "", false
+		}
+		rest, ok = strings.CutPrefix(rest[len(user):], text)
+	}
+	return rest, ok
+}
+
+// cutThrough returns what follows the first occurrence of the piece.
+func (p piece) cutThrough(name, user string) (rest string, ok bool) {
+	for i := range len(name) + 1 {
+		if rest, ok = p.cutPrefix(name[i:], user); ok {
+			break
+		}
+	}
+	return rest, ok
+}
