@@ -17,7 +17,8 @@ func (v Version) String() string { return [...]string{"1.2", "1.1", "1.0"}[v] }
 var escapes = [256]byte{'\r': 'r', '\n': 'n', ':': 'c', '\\': '\\'}
 
 // Append appends the header's line to dst. What an old version cannot express
-// without breaking its framing is written with the escape of 1.2.
+// without breaking its framing is written with the escape of 1.2. No version
+// can express a NUL, so the header must have none.
 func (h Header) Append(dst []byte, v Version) []byte {
 	dst = append(appendEscaped(dst, h.Name, v, true), ':')
 	return append(appendEscaped(dst, h.Value, v, false), '\n')
@@ -45,8 +46,8 @@ func (v Version) mustEscape(c byte, isName bool) bool {
 	}
 }
 
-// appendUnescaped reports false for an escape that STOMP does not define.
-func appendUnescaped(dst, text []byte) ([]byte, bool) {
+// appendUnescaped reports false for an escape that the version does not define.
+func appendUnescaped(dst, text []byte, v Version) ([]byte, bool) {
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if c == '\\' {
@@ -55,6 +56,9 @@ func appendUnescaped(dst, text []byte) ([]byte, bool) {
 			}
 			switch text[i] {
 			case 'r':
+				if v == V11 {
+					return dst, false
+				}
 				c = '\r'
 			case 'n':
 				c = '\n'

@@ -2,6 +2,7 @@ package frame
 
 import (
 	"bytes"
+	"slices"
 
 	"xtomp/limits"
 )
@@ -24,27 +25,16 @@ var notable = [256]bool{'\n': true, ':': true, '\\': true, 0: true}
 // the offset at which the body starts, or len(in) if the head goes on.
 func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
 	base := len(p.buf)
-	for i := 0; ; i++ {
-		// The slack of 2 admits the blank line after headers of exactly the limit.
-		bound := p.headStart + p.maxHeaderSize() + 2 - base
-		if p.state == inCommand {
-			bound = maxCommand - base
+	window := p.window(in)
+	for i := 0; i < len(window); i++ {
+		if !notable[window[i]] {
+			continue
 		}
-		window := in[:max(0, min(len(in), bound))]
-		for i < len(window) && !notable[window[i]] {
-			i++
-		}
-		switch {
-		case i == len(in):
-			return i, nil
-		case i >= bound && p.state == inCommand:
-			return i, unknownCommand(p.text(in, 0, maxCommand))
-		case i >= bound:
-			return i, p.headersTooLarge()
-		}
-
-		switch in[i] {
+		switch window[i] {
 		case 0:
+			if p.state == inCommand {
+				return i, unknownCommand(p.text(in, 0, base+i+1))
+			}
 			return i, limits.Syntax.Errorf("a NUL came before the blank line that ends the headers")
 		case '\\':
 			p.line.escaped = true
@@ -56,8 +46,27 @@ func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
 			if err := p.endLine(in, base+i); err != nil || p.state == inBody {
 				return i + 1, err
 			}
+			window = p.window(in)
 		}
 	}
+	switch {
+	case len(window) == len(in):
+		return len(in), nil
+	case p.state == inCommand:
+		return len(window), unknownCommand(p.text(in, 0, maxCommand))
+	default:
+		return len(window), p.headersTooLarge()
+	}
+}
+
+// window returns as much of in as the command, or else the headers, may take.
+func (p *Parser) window(in []byte) []byte {
+	end := maxCommand
+	if p.state != inCommand {
+		// The blank line comes after headers that may take all of their limit.
+		end = p.headStart + p.maxHeaderSize() + len("\r\n")
+	}
+	return in[:max(0, min(len(in), end-len(p.buf)))]
 }
 
 // endLine takes in the line whose LF is at the given offset.
@@ -123,8 +132,8 @@ func (p *Parser) postpone(err *limits.Error) {
 func (p *Parser) setHeaders(head []byte) {
 	p.frame.Headers, p.decoded = p.frame.Headers[:0], p.decoded[:0]
 	for _, l := range p.lines {
-		h := Header{head[l.start:l.colon], head[l.colon+1 : l.end]}
-		if l.escaped && p.frame.Command.dialect(p.Version) != V10 {
+		h := Header{slices.Clip(head[l.start:l.colon]), slices.Clip(head[l.colon+1 : l.end])}
+		if l.escaped {
 			h = p.unescape(h)
 		}
 		p.frame.Headers = append(p.frame.Headers, h)
@@ -132,16 +141,20 @@ func (p *Parser) setHeaders(head []byte) {
 }
 
 func (p *Parser) unescape(h Header) Header {
+	v := p.frame.Command.dialect(p.Version)
+	if v == V10 {
+		return h
+	}
 	start := len(p.decoded)
-	text, nameOK := appendUnescaped(p.decoded, h.Name)
+	text, nameOK := appendUnescaped(p.decoded, h.Name, v)
 	middle := len(text)
-	text, valueOK := appendUnescaped(text, h.Value)
+	text, valueOK := appendUnescaped(text, h.Value, v)
 	if !nameOK || !valueOK {
-		p.postpone(limits.Syntax.Errorf(`header %.40q has an escape other than \r, \n, \c and \\`, h.Name))
+		p.postpone(limits.Syntax.Errorf("header %.40q has an escape that STOMP %v does not define", h.Name, v))
 		return h
 	}
 	p.decoded = text
-	return Header{text[start:middle], text[middle:]}
+	return Header{slices.Clip(text[start:middle]), slices.Clip(text[middle:])}
 }
 
 // salvageHeaders gives a frame that failed before its blank line the headers

@@ -2,7 +2,7 @@ package frame
 
 import (
 	"bytes"
-	"cmp"
+	"slices"
 	"unsafe"
 
 	"xtomp/limits"
@@ -35,11 +35,11 @@ type Parser struct {
 // the frame's first byte, so they survive the move into Parser.buf.
 type progress struct {
 	state     state
+	sized     bool          // a content-length says that the body takes all of bodyLimit
 	line      line          // the line being read
 	headStart int           // where the headers begin
 	bodyStart int           // where the body begins
 	bodyLimit int           // the largest body allowed
-	length    int           // the content-length, or -1
 	fault     *limits.Error // reported after the headers, so that its ERROR can name the receipt
 }
 
@@ -60,49 +60,63 @@ const (
 // either is used again. An error comes with what could be read of the faulty
 // frame's headers, and the parser must then be [Parser.Reset].
 func (p *Parser) Next(in []byte) (*Frame, int, *limits.Error) {
-	skipped := 0
+	start := 0
 	if p.state == betweenFrames {
-		for skipped < len(in) && (in[skipped] == '\n' || in[skipped] == '\r') {
-			skipped++
-		}
-		if in = in[skipped:]; len(in) == 0 {
-			return nil, skipped, nil
-		}
 		p.Reset()
+		for start < len(in) && (in[start] == '\n' || in[start] == '\r') {
+			start++
+		}
+		if start == len(in) {
+			return nil, start, nil
+		}
 		p.state = inCommand
 	}
 
-	n := 0
-	if p.state != inBody {
-		var err *limits.Error
-		if n, err = p.scanHead(in); err != nil {
-			p.salvageHeaders(in)
-			return &p.frame, skipped + len(in), err
-		}
-		if p.state != inBody {
-			p.keep(in)
-			return nil, skipped + len(in), nil
-		}
-		if err = p.finishHead(p.sofar(in[:n])); err != nil {
-			return &p.frame, skipped + n, err
-		}
-		if len(p.buf) > 0 {
-			skipped, in, n = skipped+n, in[n:], 0
-		}
+	n, err := p.read(in[start:])
+	if err == nil && p.InFrame() {
+		return nil, len(in), nil
 	}
+	return &p.frame, start + n, err
+}
 
-	end, complete, err := p.scanBody(in, n)
+// read continues the current frame, and returns how much of in belongs to it.
+func (p *Parser) read(in []byte) (int, *limits.Error) {
+	if p.state == inBody {
+		return p.readBody(in, 0)
+	}
+	head, err := p.scanHead(in)
 	switch {
 	case err != nil:
-		return &p.frame, skipped + end, err
-	case !complete:
+		p.salvageHeaders(in)
+		return len(in), err
+	case p.state != inBody:
 		p.keep(in)
-		return nil, skipped + len(in), nil
+		return len(in), nil
 	}
-	whole := p.sofar(in[:end])
-	p.frame.Body = whole[p.bodyStart : len(whole)-1]
+	if err = p.finishHead(p.sofar(in[:head])); err != nil {
+		return head, err
+	}
+	if len(p.buf) == 0 {
+		return p.readBody(in, head)
+	}
+	body, err := p.readBody(in[head:], 0) // the head has moved to the buffer
+	return head + body, err
+}
+
+// readBody continues the body at in[from]. All of in is new to the buffer.
+func (p *Parser) readBody(in []byte, from int) (int, *limits.Error) {
+	nul, err := p.findEnd(in[from:], len(p.buf)+from-p.bodyStart)
+	switch {
+	case err != nil:
+		return len(in), err
+	case nul < 0:
+		p.keep(in)
+		return len(in), nil
+	}
+	whole := p.sofar(in[:from+nul+1])
+	p.frame.Body = slices.Clip(whole[p.bodyStart : len(whole)-1])
 	p.state = betweenFrames
-	return &p.frame, skipped + end, nil
+	return from + nul + 1, nil
 }
 
 // InFrame reports whether a frame has begun and not ended.
@@ -115,10 +129,11 @@ func (p *Parser) Retained() int {
 }
 
 // Reset forgets the current frame, and frees the memory of a large one.
+// Between frames, [Parser.Next] does so too.
 func (p *Parser) Reset() {
 	const worthKeeping = 16 << 10
-	if cap(p.buf) > worthKeeping {
-		p.buf, p.frame.Headers = nil, nil
+	if p.Retained() > worthKeeping {
+		p.buf, p.decoded, p.lines, p.frame.Headers = nil, nil, nil, nil
 	}
 	p.progress = progress{}
 	p.frame = Frame{Headers: p.frame.Headers[:0]}
@@ -136,29 +151,19 @@ func (p *Parser) sofar(in []byte) []byte {
 }
 
 // keep adds in to the buffer. The buffer grows with what has arrived, never
-// with what a content-length merely announces.
+// with what a content-length merely announces, nor past what the body may need.
 func (p *Parser) keep(in []byte) {
-	need := len(p.buf) + len(in)
-	if need <= cap(p.buf) {
-		moved := len(p.buf) == 0
-		p.buf = append(p.buf, in...)
-		if moved {
-			p.repoint()
+	moved := len(p.buf) == 0
+	if need := len(p.buf) + len(in); need > cap(p.buf) {
+		size := 2 * cap(p.buf)
+		if p.state == inBody {
+			size = min(size, p.bodyStart+p.bodyLimit+1)
 		}
-		return
+		p.buf, moved = append(make([]byte, 0, max(need, size)), p.buf...), true
 	}
-	size := max(need, 2*cap(p.buf))
-	if p.state == inBody && p.length >= 0 {
-		size = max(need, min(size, p.bodyStart+p.length+1))
-	}
-	p.buf = append(append(make([]byte, 0, size), p.buf...), in...)
-	p.repoint()
-}
-
-// repoint makes finished headers follow their bytes into a new buffer.
-func (p *Parser) repoint() {
-	if p.state == inBody && len(p.frame.Headers) > 0 {
-		p.setHeaders(p.buf)
+	p.buf = append(p.buf, in...)
+	if moved && len(p.frame.Headers) > 0 {
+		p.setHeaders(p.buf) // finished headers follow their bytes
 	}
 }
 
@@ -168,14 +173,12 @@ func (p *Parser) finishHead(head []byte) *limits.Error {
 	if p.fault != nil {
 		return p.fault
 	}
-	p.length, p.bodyLimit = -1, limits.MessageSizeCeiling
-	if value, ok := p.frame.Get("content-length"); ok {
-		length, ok := Number(value)
-		if !ok {
-			return limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", value)
-		}
-		p.length = int(min(length, limits.MessageSizeCeiling+1))
+	value, sized := p.frame.Get("content-length")
+	length, ok := Number(value)
+	if sized && !ok {
+		return limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", value)
 	}
+	p.bodyLimit = limits.MessageSizeCeiling
 	if p.BodyLimit != nil {
 		limit, err := p.BodyLimit(&p.frame)
 		if err != nil {
@@ -183,38 +186,45 @@ func (p *Parser) finishHead(head []byte) *limits.Error {
 		}
 		p.bodyLimit = min(limit, p.bodyLimit)
 	}
-	if p.length > p.bodyLimit {
+	if length > int64(p.bodyLimit) {
 		return p.bodyTooLarge()
+	}
+	if sized {
+		p.sized, p.bodyLimit = true, int(length)
 	}
 	return nil
 }
 
-// scanBody looks for the frame's NUL in in[from:], and returns the offset past it.
-func (p *Parser) scanBody(in []byte, from int) (end int, complete bool, err *limits.Error) {
-	seen := len(p.buf) + from - p.bodyStart
-	if p.length >= 0 {
-		nul := from + p.length - seen
-		if nul >= len(in) {
-			return len(in), false, nil
-		}
-		if in[nul] != 0 {
-			return nul, false, limits.Syntax.Errorf("no NUL follows the %d bytes that content-length announced", p.length)
-		}
-		return nul + 1, true, nil
-	}
+// findEnd returns the offset of the NUL that ends the frame, or -1 if it has
+// yet to come. The body had seen bytes before this piece of it.
+func (p *Parser) findEnd(piece []byte, seen int) (int, *limits.Error) {
 	room := p.bodyLimit - seen
-	if i := bytes.IndexByte(in[from:min(len(in), from+room+1)], 0); i >= 0 {
-		return from + i + 1, true, nil
+	if !p.sized {
+		nul := bytes.IndexByte(piece[:min(len(piece), room+1)], 0)
+		if nul < 0 && len(piece) > room {
+			return -1, p.bodyTooLarge()
+		}
+		return nul, nil
 	}
-	if len(in)-from > room {
-		return len(in), false, p.bodyTooLarge()
+	switch {
+	case len(piece) <= room:
+		return -1, nil
+	case piece[room] != 0:
+		return -1, limits.Syntax.Errorf("no NUL follows the %d bytes that content-length announced", p.bodyLimit)
 	}
-	return len(in), false, nil
+	return room, nil
 }
 
 func (p *Parser) bodyTooLarge() *limits.Error {
 	return limits.MessageFull.Errorf("the body is over the %d bytes of max_message_size", p.bodyLimit)
 }
 
-func (p *Parser) maxHeaders() int    { return cmp.Or(p.MaxHeaders, limits.HeadersCeiling) }
-func (p *Parser) maxHeaderSize() int { return cmp.Or(p.MaxHeaderSize, limits.HeaderSizeCeiling) }
+func (p *Parser) maxHeaders() int    { return capped(p.MaxHeaders, limits.HeadersCeiling) }
+func (p *Parser) maxHeaderSize() int { return capped(p.MaxHeaderSize, limits.HeaderSizeCeiling) }
+
+func capped(limit, ceiling int) int {
+	if limit <= 0 {
+		return ceiling
+	}
+	return min(limit, ceiling)
+}
