@@ -62,3 +62,8 @@ func Embedded() *Config {
 	c.Listen[0].Address, c.AdminListen = "127.0.0.1:0", ""
 	return c
 }
+
+// newCluster returns the defaults of a cluster block.
+func newCluster() *Cluster {
+	return &Cluster{Name: "xtomp", Replicas: 1, Storage: "file"}
+}

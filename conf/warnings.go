@@ -1,0 +1,82 @@
+package conf
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"xtomp/conf/internal/value"
+)
+
+// ignoredWarnings names, all at once, the directives that had no effect.
+func (l *loader) ignoredWarnings() []string {
+	var names []string
+	for _, d := range ignoredDirectives {
+		for _, st := range l.statements(d.key()) {
+			names = append(names, fmt.Sprintf("%s (line %d)", d.name, st.Line))
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	warnings := []string{l.file + ": ignoring directives that mean nothing to this broker: " + strings.Join(names, ", ")}
+	if user := l.statements("user"); user != nil && os.Geteuid() == 0 {
+		warnings = append(warnings, l.line(user[0].Line)+": user is ignored, so the broker keeps running as root; start it as that user instead")
+	}
+	return warnings
+}
+
+// variableWarnings names the variables that look like slips. Others with the
+// prefix are left alone: Kubernetes, for one, sets XTOMP_PORT for a service named xtomp.
+func variableWarnings(clustered bool) []string {
+	var warnings []string
+	keys := settable()
+	for _, entry := range os.Environ() {
+		name, text, _ := strings.Cut(entry, "=")
+		key, ok := strings.CutPrefix(name, envPrefix)
+		if !ok || text == "" {
+			continue
+		}
+		key = strings.ToLower(key)
+		if guess := nearest(key, keys); guess != "" && name != variable(guess) {
+			warnings = append(warnings, fmt.Sprintf("%s is ignored; did you mean %s?", name, variable(guess)))
+		} else if guess == "" && isDirective(key) {
+			warnings = append(warnings, fmt.Sprintf("%s is ignored: %s has no variable", name, key))
+		} else if strings.HasPrefix(key, "cluster_") && !clustered {
+			warnings = append(warnings, fmt.Sprintf("%s is ignored, since no cluster has a url", name))
+		}
+	}
+	return warnings
+}
+
+// warnings describes what is valid but risky.
+func (c *Config) warnings() []string {
+	var warnings []string
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+
+	open := c.Login == "" && c.Secret == "" && len(c.Accounts) == 0
+	for _, l := range c.Listen {
+		mutual := l.SSL && c.SSLClientCertificate != ""
+		if open && !mutual && l.Network == "tcp" && !loopback(l.Address) {
+			warnf("listen %s is beyond loopback with no authentication, so anyone who can reach it may connect; set login, secret or an account", l.spelling())
+		}
+	}
+	if c.SSLCertificate+c.SSLClientCertificate != "" && !slices.ContainsFunc(c.Listen, func(l Listener) bool { return l.SSL }) {
+		warnf("certificates are set but no listen has ssl, so nothing is encrypted")
+	}
+	if c.Login != "" && c.Secret != "" {
+		warnf("both login and secret are set: a client may satisfy either one, where the original broker wanted both")
+	}
+	if i := slices.IndexFunc(c.Destinations, func(d Destination) bool { return int64(d.MaxMessageSize) > c.MaxMemory }); i >= 0 {
+		warnf("max_memory %s is less than the max_message_size of %q", value.Bytes(c.MaxMemory), c.Destinations[i].Name)
+	}
+	for _, s := range c.sections() {
+		for _, d := range s.directives {
+			if text, ok := d.value.(value.Text); ok && text.Secret && *text.To == value.Hidden {
+				warnf("%s is the placeholder that xtomp config prints; put the real one back", d.name)
+			}
+		}
+	}
+	return warnings
+}
