@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"xtomp/conf"
+)
+
+func newConfigCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "config",
+		Short: "Print the effective config, with secrets hidden",
+		Long: `Print what the file, the XTOMP_* variables, the flags and the defaults add up to,
+as a valid xtomp.conf with its secrets hidden.`,
+		Example: `  xtomp config > xtomp.conf
+  xtomp config -c xtomp.yaml --loops 4`,
+		Args: cobra.NoArgs,
+	}
+	source := addConfigFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := source.loadAndWarn(cmd)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), cfg)
+		return err
+	}
+	return cmd
+}
+
+// A configSource is what the command line says about the configuration.
+type configSource struct {
+	file string
+	// overrides are the flags that are named after directives.
+	overrides *pflag.FlagSet
+}
+
+// addConfigFlags gives cmd the flags that choose and override a configuration.
+func addConfigFlags(cmd *cobra.Command) *configSource {
+	s := &configSource{overrides: pflag.NewFlagSet("overrides", pflag.ContinueOnError)}
+	s.overrides.StringArray("listen", nil, "serve on `ADDR`: PORT, HOST:PORT or unix:PATH (repeatable; port 0 picks a free one)")
+	s.overrides.String("admin-listen", "", "serve the admin pages on `ADDR`, or \"off\"")
+	s.overrides.String("loops", "", "run `N` event loops (default one per core)")
+	s.overrides.Bool("compat", false, "negotiate STOMP versions and allow transactions")
+	cmd.Flags().AddFlagSet(s.overrides)
+	cmd.Flags().StringVarP(&s.file, "config", "c", "", "read `FILE`: nginx's syntax, or by its extension YAML, TOML or JSON")
+	_ = cmd.MarkFlagFilename("config", "conf", "yaml", "yml", "toml", "json") // fails only for a flag that does not exist
+	return s
+}
+
+// load reads the configuration afresh.
+func (s *configSource) load() (*conf.Config, []string, error) {
+	flags := map[string][]string{}
+	s.overrides.VisitAll(func(f *pflag.Flag) {
+		if !f.Changed {
+			return
+		}
+		values := []string{f.Value.String()}
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		flags[strings.ReplaceAll(f.Name, "-", "_")] = values
+	})
+	return conf.Load(s.file, flags)
+}
+
+// loadAndWarn is load for a command that has no log: warnings go to stderr.
+func (s *configSource) loadAndWarn(cmd *cobra.Command) (*conf.Config, error) {
+	cfg, warnings, err := s.load()
+	for _, warning := range warnings {
+		cmd.PrintErrln("xtomp: warning:", warning)
+	}
+	return cfg, err
+}
+
+// testConfig is xtomp -t.
+func testConfig(cmd *cobra.Command, source *configSource) error {
+	cfg, err := source.loadAndWarn(cmd)
+	if err != nil {
+		return err
+	}
+	if err := checkFiles(cfg); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), cmp.Or(source.file, "the default config"), "is valid")
+	return err
+}
+
+// checkFiles reads the certificates, keys and credentials that cfg names.
+func checkFiles(cfg *conf.Config) error {
+	err := errors.Join(
+		checkKeyPair(cfg.SSLCertificate, cfg.SSLCertificateKey),
+		checkAuthorities("ssl_client_certificate", cfg.SSLClientCertificate),
+	)
+	if err != nil || cfg.Cluster == nil {
+		return err
+	}
+	if file := cfg.Cluster.Credentials; file != "" {
+		if _, err := os.ReadFile(file); err != nil {
+			return fmt.Errorf("credentials: %w", err)
+		}
+	}
+	return errors.Join(
+		checkKeyPair(cfg.Cluster.SSLCertificate, cfg.Cluster.SSLCertificateKey),
+		checkAuthorities("ssl_trusted_certificate", cfg.Cluster.SSLTrustedCertificate),
+	)
+}
+
+func checkKeyPair(certificate, key string) error {
+	if certificate == "" {
+		return nil
+	}
+	if _, err := tls.LoadX509KeyPair(certificate, key); err != nil {
+		return fmt.Errorf("ssl_certificate %s with ssl_certificate_key %s: %w", certificate, key, err)
+	}
+	return nil
+}
+
+func checkAuthorities(directive, file string) error {
+	if file == "" {
+		return nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", directive, err)
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
+		return fmt.Errorf("%s: %s has no PEM certificate", directive, file)
+	}
+	return nil
+}
