@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -33,11 +34,11 @@ func ParseAddress(s string) (Address, error) {
 	}
 	if strings.Contains(s, "@") {
 		// The address is not quoted: it could hold a password.
-		return Address{}, fmt.Errorf("an address cannot carry a login")
+		return Address{}, errors.New("an address cannot carry a login")
 	}
 	text := s
 	if !strings.Contains(s, "://") {
-		if _, _, err := net.SplitHostPort(s); err != nil {
+		if _, port, err := net.SplitHostPort(s); err != nil || port == "" {
 			return Address{}, fmt.Errorf("address %q is neither HOST:PORT nor a URL", s)
 		}
 		text = "tcp://" + s
