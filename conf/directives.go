@@ -99,7 +99,7 @@ func (c *Config) directives() []directive {
 		{inServer, "ssl_certificate_key", value.Text{To: &c.SSLCertificateKey}, input},
 		{inServer, "ssl_client_certificate", value.Text{To: &c.SSLClientCertificate}, input},
 
-		{inServer, "login", value.Text{To: &c.Login}, single},
+		{inServer, "login", value.Text{To: &c.Login, Valid: validName}, single},
 		{inServer, "passcode", value.Text{To: &c.Passcode, Secret: true}, secret},
 		{inServer, "secret", value.Text{To: &c.Secret, Secret: true}, secret},
 		{inServer, "secret_timeout", value.Time{To: &c.SecretTimeout, Bare: "ms"}, single},
@@ -120,7 +120,7 @@ var ignoredDirectives = []directive{
 
 func (a *Account) directives() []directive {
 	return []directive{
-		{inAccount, "name", value.Text{To: &a.Name}, single},
+		{inAccount, "name", value.Text{To: &a.Name, Valid: validName}, single},
 		{inAccount, "passcode", value.Text{To: &a.Passcode, Secret: true}, secret},
 		{inAccount, "read", value.List{To: &a.Read}, many},
 		{inAccount, "write", value.List{To: &a.Write}, many},

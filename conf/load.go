@@ -36,6 +36,9 @@ func Load(file string, flags map[string][]string) (c *Config, warnings []string,
 	} else if err := l.readFile(); err != nil {
 		return nil, nil, err
 	}
+	if file != "" && len(l.viper.AllKeys()) == 0 {
+		warnings = append(warnings, file+" has no directives")
+	}
 	if limit, err := memlimit.FromCgroup(); err == nil && limit/2 < uint64(l.config.MaxMemory) {
 		l.config.MaxMemory = int64(limit / 2)
 	}
@@ -53,7 +56,7 @@ func Load(file string, flags map[string][]string) (c *Config, warnings []string,
 	if err := l.build(); err != nil {
 		return nil, nil, err
 	}
-	return l.config, slices.Concat(l.ignoredWarnings(), variableWarnings(l.config.Cluster != nil), l.config.warnings()), nil
+	return l.config, slices.Concat(warnings, l.ignoredWarnings(), variableWarnings(l.config.Cluster != nil), l.config.warnings()), nil
 }
 
 // Parse returns the configuration that text gives, in the syntax of xtomp.conf.
@@ -101,8 +104,14 @@ func (l *loader) readFile() error {
 
 func (l *loader) read(data []byte) error {
 	err := l.viper.ReadConfig(bytes.NewReader(data))
-	if mistake, ok := errors.AsType[*syntax.Error](err); ok {
-		return fmt.Errorf("%s: %s", l.line(mistake.Line), mistake.Cause)
+	mistake, ok := errors.AsType[*syntax.Error](err)
+	if !ok {
+		return err
+	}
+	err = fmt.Errorf("%s: %s", l.line(mistake.Line), mistake.Cause)
+	// Text pasted from a web page has these. They cannot be seen, and only nginx's syntax takes them for spaces.
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found && formatOf(l.file) != syntax.Nginx {
+		return fmt.Errorf("%w; note the no-break space on line %d", err, bytes.Count(before, []byte("\n"))+1)
 	}
 	return err
 }

@@ -191,6 +191,7 @@ func TestPrintingLosesOnlySecrets(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"daemon off;\nworker_processes 2;":           "daemon (line 1), worker_processes (line 2)",
+		"# nothing":                                  "has no directives",
 		server("listen 7000;"):                       "no authentication",
 		server("login a; passcode b; secret c;"):     "both login and secret",
 		server("max_memory 512;"):                    "max_memory 512 is less",

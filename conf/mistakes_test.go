@@ -72,6 +72,8 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		{"login: a\npasscode: *hush", "a.yaml:2: unknown YAML alias"},
 		{"login: a\npasscode: !hush x", "a.yaml:2: YAML tags"},
 		{"login: a\npasscode: #hush", "a.yaml:2: passcode needs a value"},
+		{"loops:\u00a01", `a.yaml:1: expected lines of the form "key: value"; note the no-break space on line 1`},
+		{"login: ' a'", "a.yaml:1: login must not begin or end with a space"},
 		{"read: []", "a.yaml:1: read needs a value"},
 		{"loops: 1\n---\npid: a", "a.yaml:2: a second YAML document"},
 		{"xtomp: &a {server: *a}", "a.yaml:1: nested too deeply"},

@@ -112,7 +112,7 @@ func (r *tomlReader) value(name string, line int, n *unstable.Node, depth int) (
 
 var (
 	tomlLeadingZero = regexp.MustCompile(`^[+-]?0[\d_]`)
-	tomlCharacter   = regexp.MustCompile(`(?s)(:| but got)? U\+[0-9A-F]+.*`)
+	tomlCharacter   = regexp.MustCompile(`(?s)(:| but got)? U\+[0-9A-F]+.*|: .$`)
 )
 
 func (r *tomlReader) explain(err error) error {
