@@ -55,6 +55,11 @@ SIGHUP reloads the file, and SIGTERM drains and stops.`,
 	})
 	root.AddCommand(
 		newConfigCommand(),
+		newTapCommand(),
+		newSinkCommand(),
+		newDrainCommand(),
+		newTokenCommand(),
+		newPasswdCommand(),
 	)
 	return root
 }

@@ -115,6 +115,9 @@ func (c *Client) ReadBuffered() (*frame.Frame, error) {
 	return f, nil
 }
 
+// InFrame reports whether a frame has begun to arrive and not ended.
+func (c *Client) InFrame() bool { return c.parser.InFrame() }
+
 // SetReadDeadline makes Read fail with [os.ErrDeadlineExceeded] from time t.
 // The session survives that. The zero time is no deadline.
 func (c *Client) SetReadDeadline(t time.Time) error { return c.conn.SetReadDeadline(t) }
