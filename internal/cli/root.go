@@ -54,6 +54,7 @@ SIGHUP reloads the file, and SIGTERM drains and stops.`,
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newBenchCommand(),
 		newConfigCommand(),
 		newTapCommand(),
 		newSinkCommand(),

@@ -1,0 +1,116 @@
+package peer
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"xtomp/bench/internal/wire"
+)
+
+// defaultDepth is what a queue holds when there is no config file.
+const defaultDepth = 1_000_000
+
+const xtompConfig = `xtomp {
+    server {
+        destination { name /topic/*; %s }
+        destination { name /queue/*; min_delivery 1; max_messages %d; }
+    }
+}
+`
+
+func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err error) {
+	p.Protocol, p.Address.Scheme = o.Login, cmp.Or(o.Transport, "tcp")
+	listen := "127.0.0.1:0"
+	// Whatever the config says, the port must be logged where it can be read.
+	env := append(os.Environ(), "XTOMP_ERROR_LOG=stderr info")
+	if p.Address.WebSocket() {
+		p.Address.Path, env = "/", append(env, "XTOMP_WEBSOCKETS=on")
+	}
+	if p.Address.Secure() {
+		file, err := p.certify()
+		if err != nil {
+			return err
+		}
+		listen, env = listen+" ssl", append(env, "XTOMP_SSL_CERTIFICATE="+file, "XTOMP_SSL_CERTIFICATE_KEY="+file)
+	}
+	if o.Config == "" && (o.History > 0 || o.Depth > defaultDepth) {
+		history := ""
+		if o.History > 0 {
+			history = fmt.Sprintf("history %d;", o.History)
+		}
+		if o.Config, err = p.write("xtomp.conf", fmt.Sprintf(xtompConfig, history, max(o.Depth, defaultDepth))); err != nil {
+			return err
+		}
+	}
+
+	cmd := exec.Command(program, "--listen", listen, "--admin-listen", "off")
+	cmd.Env = env
+	if o.Loops > 0 {
+		cmd.Args = append(cmd.Args, "--loops", strconv.Itoa(o.Loops))
+	}
+	if o.Config != "" {
+		cmd.Args = append(cmd.Args, "-c", o.Config)
+	}
+	if release, err := exec.CommandContext(ctx, program, "--version").Output(); err == nil {
+		p.version.Store(strings.TrimSpace(strings.TrimPrefix(string(release), "xtomp")))
+	}
+	return p.launchOwn(ctx, cmd)
+}
+
+func startBare(ctx context.Context, p *Peer, program string, _ Options) error {
+	p.Protocol = wire.Bare{}
+	return p.launchOwn(ctx, exec.Command(program, "bench", "bare-loop"))
+}
+
+// launchOwn starts this very program, which logs the port that it has picked.
+func (p *Peer) launchOwn(ctx context.Context, cmd *exec.Cmd) error {
+	var address atomic.Value
+	watch := func(line string) {
+		var entry struct{ Message, Address string }
+		if address.Load() == nil && json.Unmarshal([]byte(line), &entry) == nil && entry.Message == "listening" {
+			address.Store(entry.Address)
+		}
+	}
+	err := p.launch(ctx, cmd, watch, func() bool { return address.Load() != nil })
+	p.Address.Host, _ = address.Load().(string)
+	return err
+}
+
+// certify makes a throwaway certificate for 127.0.0.1, trusts it, and returns
+// the file that holds it with its key.
+func (p *Peer) certify() (string, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return "", err
+	}
+	template := &x509.Certificate{
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(0, 0, 90),
+	}
+	certificate, certificateErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	secret, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	if err := errors.Join(certificateErr, keyErr); err != nil {
+		return "", err
+	}
+	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	p.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+	p.TLS.RootCAs.AppendCertsFromPEM(public)
+	return p.write("certificate.pem", string(public)+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})))
+}

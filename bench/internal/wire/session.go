@@ -1,0 +1,136 @@
+package wire
+
+// A Receiver is told what a broker sent.
+type Receiver interface {
+	// Delivered reports an intact message. The token is valid during the call.
+	Delivered(s Stamp, token []byte)
+	// Damaged reports a message whose body is not one that was sent.
+	Damaged()
+	// Confirmed reports the answer to a request for confirmation.
+	Confirmed()
+}
+
+// An Expectation is what all deliveries of a run have in common.
+type Expectation struct {
+	protocol Protocol
+	token    Token
+	size     int
+	rest     string // all that follows a stamp, to the end of the frame
+}
+
+// Expect describes deliveries of NewBody(size) whose receivers need token.
+func Expect(p Protocol, size int, token Token) *Expectation {
+	rest := string(NewBody(size)[StampSize:]) + p.newDecoder(token).trailer()
+	return &Expectation{protocol: p, token: token, size: size, rest: rest}
+}
+
+// A Session is the protocol state of one connection.
+type Session struct {
+	// Replies holds frames that wait to be sent. A receiver may append to it.
+	Replies []byte
+
+	expect   *Expectation
+	receiver Receiver
+	decoder  decoder
+	shape    shape
+	socket   *webSocket // nil on a plain stream
+}
+
+// NewSession returns a session that reports to r.
+func NewSession(e *Expectation, r Receiver, overWebSocket bool) *Session {
+	s := &Session{expect: e, receiver: r, decoder: e.protocol.newDecoder(e.token)}
+	if overWebSocket {
+		s.socket = &webSocket{}
+	}
+	return s
+}
+
+// Feed takes the next bytes from the broker. After an error the session is over.
+func (s *Session) Feed(in []byte) error {
+	if s.socket != nil {
+		return s.socket.unwrap(in, s)
+	}
+	return s.scan(in)
+}
+
+// Wrap returns frames as the transport needs them, using scratch if they
+// differ. Unlike the other methods, it may be called at any time.
+func (s *Session) Wrap(scratch *[]byte, frames []byte) []byte {
+	if s.socket == nil {
+		return frames
+	}
+	*scratch = appendMasked((*scratch)[:0], opBinary, frames)
+	return *scratch
+}
+
+// TakeReplies moves all that waits to be sent to dst, ready for the transport.
+func (s *Session) TakeReplies(dst []byte) []byte {
+	if s.socket == nil {
+		dst = append(dst, s.Replies...)
+	} else {
+		dst = append(dst, s.socket.pong...)
+		s.socket.pong = nil
+		if len(s.Replies) > 0 {
+			dst = appendMasked(dst, opBinary, s.Replies)
+		}
+	}
+	s.Replies = s.Replies[:0]
+	return dst
+}
+
+// scan reads a stretch of the protocol's own byte stream.
+func (s *Session) scan(in []byte) error {
+	for len(in) > 0 {
+		fresh := !s.decoder.busy()
+		if fresh {
+			if in = s.skim(in); len(in) == 0 {
+				break
+			}
+		}
+		e, n, err := s.decoder.next(in)
+		if err != nil {
+			return err
+		}
+		switch e.kind {
+		case confirmation:
+			s.receiver.Confirmed()
+		case ping:
+			s.Replies = append(s.Replies, "PONG\r\n"...)
+		case delivery:
+			if s.deliver(e) && fresh {
+				head := n - StampSize - len(s.expect.rest)
+				token, length := s.decoder.layout(in[:head])
+				s.shape.learn(in[:n], head, token, length)
+			}
+		}
+		in = in[n:]
+	}
+	return nil
+}
+
+// skim is the hot path. It delivers the frames at the start of in that have
+// the known shape, and returns what is left.
+func (s *Session) skim(in []byte) []byte {
+	shape, rest := &s.shape, s.expect.rest
+	for shape.size > 0 && len(in) >= shape.size {
+		frame := in[:shape.size]
+		body := frame[shape.head:]
+		if !shape.matches(frame) || string(body[StampSize:]) != rest {
+			break
+		}
+		s.receiver.Delivered(readStamp(body), frame[shape.token.from:shape.token.to])
+		in = in[shape.size:]
+	}
+	return in
+}
+
+// deliver passes on a fully parsed message and reports whether it was intact.
+func (s *Session) deliver(e event) bool {
+	size := s.expect.size
+	if len(e.body) != size || string(e.body[StampSize:]) != s.expect.rest[:size-StampSize] {
+		s.receiver.Damaged()
+		return false
+	}
+	s.receiver.Delivered(readStamp(e.body), e.token)
+	return true
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"xtomp/bench"
+)
+
+func newBenchSuiteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "suite FILE",
+		Short: "Run the scenarios of a YAML or JSON file",
+		Long: `Run the scenarios of a YAML or JSON file. Each has a kind, perhaps a name, and any
+of that kind's flags. Defaults go to every scenario that has such a flag, and
+flags on the command line beat the file.`,
+		Example: `  defaults:
+    duration: 10s
+  scenarios:
+    - {kind: fanout, name: wide, subscribers: 10000}
+    - {kind: queue, prefetch: 100}`,
+		Args: cobra.ExactArgs(1),
+	}
+	new(benchJob).addBrokerFlags(cmd.Flags())
+	withBenchOutput(cmd, func(ctx context.Context, out bench.Output, args []string) error {
+		jobs, err := readBenchSuite(args[0], cmd.Flags())
+		if err != nil {
+			return err
+		}
+		return bench.Run(ctx, out, jobs...)
+	})
+	return cmd
+}
+
+// benchSettings are flags by name, with the lines that they were written on.
+type benchSettings map[string]benchSetting
+
+type benchSetting struct {
+	value string
+	line  int
+}
+
+// UnmarshalYAML keeps the text as written, so that the flag's own parser reads it.
+func (s *benchSettings) UnmarshalYAML(node *yaml.Node) error {
+	var values map[string]yaml.Node
+	if node.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: expected settings such as \"kind: fanout\"", node.Line)
+	}
+	if err := node.Decode(&values); err != nil {
+		return err
+	}
+	*s = benchSettings{}
+	for key, value := range values {
+		var list []string
+		if value.Decode(&list) != nil {
+			if list = []string{""}; value.Decode(&list[0]) != nil {
+				return fmt.Errorf("line %d: %s needs a plain value", value.Line, key)
+			}
+		}
+		(*s)[strings.ReplaceAll(strings.ToLower(key), "_", "-")] = benchSetting{strings.Join(list, ","), value.Line}
+	}
+	return nil
+}
+
+type benchSuite struct {
+	Defaults  benchSettings
+	Scenarios []benchSettings
+}
+
+func readBenchSuite(name string, overrides *pflag.FlagSet) ([]bench.Job, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var suite benchSuite
+	decoder := yaml.NewDecoder(file)
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&suite); err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%s must hold scenarios, and may hold defaults: %w", name, err)
+	}
+	if len(suite.Scenarios) == 0 {
+		return nil, fmt.Errorf("%s lists no scenarios", name)
+	}
+	jobs := make([]bench.Job, len(suite.Scenarios))
+	for i, settings := range suite.Scenarios {
+		if jobs[i], err = suite.job(settings, filepath.Dir(name), overrides); err != nil {
+			return nil, fmt.Errorf("%s: scenario %d: %w", name, i+1, err)
+		}
+	}
+	return jobs, nil
+}
+
+// job builds a scenario whose files are relative to dir.
+func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet) (bench.Job, error) {
+	kind := strings.ToLower(own["kind"].value)
+	if _, err := bench.NewScenario(kind); err != nil {
+		return bench.Job{}, fmt.Errorf("kind: %w", err)
+	}
+	flags := pflag.NewFlagSet(kind, pflag.ContinueOnError)
+	job := newBenchJob(benchKinds[slices.IndexFunc(benchKinds, func(k benchKind) bool { return k.name == kind })], flags)
+	flags.String("kind", "", "")
+	flags.StringVar(&job.Scenario.Name, "name", kind, "")
+
+	settings := benchSettings{}
+	elsewhere := benchWorkloadFlags(new(bench.Scenario))
+	for key, setting := range s.Defaults {
+		if flags.Lookup(key) != nil || elsewhere.Lookup(key) == nil {
+			settings[key] = setting
+		}
+	}
+	for key, setting := range own {
+		settings[key] = setting
+	}
+	overrides.Visit(func(f *pflag.Flag) {
+		if flags.Lookup(f.Name) != nil {
+			settings[f.Name] = benchSetting{value: f.Value.String()}
+			if list, ok := f.Value.(pflag.SliceValue); ok {
+				settings[f.Name] = benchSetting{value: strings.Join(list.GetSlice(), ",")}
+			}
+		}
+	})
+
+	for key, setting := range settings {
+		flag := flags.Lookup(key)
+		if flag == nil {
+			return bench.Job{}, fmt.Errorf("line %d: %s has no setting %q", setting.line, kind, key)
+		}
+		if (key == "config" || key == "ca") && setting.line > 0 && setting.value != "" && !filepath.IsAbs(setting.value) {
+			setting.value = filepath.Join(dir, setting.value)
+		}
+		if flag.Value.Set(setting.value) != nil {
+			return bench.Job{}, fmt.Errorf("line %d: %s cannot be %q: it takes a value of type %s", setting.line, key, setting.value, flag.Value.Type())
+		}
+	}
+	return job.finish()
+}
