@@ -43,10 +43,10 @@ func addPipeFlags(cmd *cobra.Command, carrier frame.Command) *pipeFlags {
 	flags.StringVarP(&p.address, "addr", "a", "127.0.0.1:61613", "the broker's `ADDR`: HOST:PORT, unix:PATH, or a tcp, tls, ws or wss URL")
 	flags.StringVar(&o.Login, "login", "", "log in as `NAME` (default $XTOMP_LOGIN)")
 	flags.StringVar(&o.Passcode, "passcode", "", "log in with `TEXT` (default $XTOMP_PASSCODE, which ps does not show)")
-	flags.StringVar(&o.Host, "vhost", "", "send `NAME` as the host header (default the host of --addr)")
-	flags.StringVar(&p.ca, "tls-ca", "", "trust the authorities in this PEM `FILE`, not the system's")
-	flags.StringVar(&p.cert, "tls-cert", "", "present the client certificate in this PEM `FILE`")
-	flags.StringVar(&p.key, "tls-key", "", "read its key from this PEM `FILE` (default the certificate's file)")
+	flags.StringVar(&o.Host, "host", "", "send `NAME` as the host header (default the host of --addr)")
+	flags.StringVar(&p.ca, "ca", "", "trust the authorities in this PEM `FILE`, not the system's")
+	flags.StringVar(&p.cert, "cert", "", "present the client certificate in this PEM `FILE`")
+	flags.StringVar(&p.key, "key", "", "read its key from this PEM `FILE` (default the certificate's file)")
 	flags.DurationVar(&o.Timeout, "timeout", 30*time.Second, "give up on a broker that owes an answer for this `TIME`")
 	flags.StringArrayVarP(&p.headers, "header", "H", nil, "add `NAME:VALUE` to "+string(carrier)+" (repeatable)")
 	flags.BoolVarP(&o.JSON, "json", "j", false, "a line is a JSON record of a whole message, not a bare body")
@@ -85,22 +85,22 @@ func (p *pipeFlags) resolve(cmd *cobra.Command, destination string) (o pipe.Opti
 
 func (p *pipeFlags) tlsConfig(a client.Address) (*tls.Config, error) {
 	if !a.Secure() && p.ca+p.cert+p.key != "" {
-		return nil, fmt.Errorf("the --tls flags need a tls:// or wss:// address, and %s is not encrypted", a)
+		return nil, fmt.Errorf("--ca, --cert and --key need a tls:// or wss:// address, and %s is not encrypted", a)
 	}
 	config := new(tls.Config)
 	if p.ca != "" {
 		pem, err := os.ReadFile(p.ca)
 		if err != nil {
-			return nil, fmt.Errorf("--tls-ca: %w", err)
+			return nil, fmt.Errorf("--ca: %w", err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--tls-ca: %s has no PEM certificate", p.ca)
+			return nil, fmt.Errorf("--ca: %s has no PEM certificate", p.ca)
 		}
 	}
 	if p.cert+p.key != "" {
 		pair, err := tls.LoadX509KeyPair(p.cert, cmp.Or(p.key, p.cert))
 		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+			return nil, fmt.Errorf("--cert and --key: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
