@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
+	"cmp"
 	"os"
 	"strings"
 	"time"
@@ -11,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"xtomp/bench"
+	"xtomp/internal/client"
 )
 
 // A benchKind is a scenario's subcommand, and the workload flags that mean something to it.
@@ -37,8 +36,7 @@ var benchKinds = []benchKind{
 // A benchJob is a job that flags, or a scenario file, are filling in.
 type benchJob struct {
 	bench.Job
-	ca       string
-	insecure bool
+	files pipeFlags // only its certificates are used
 }
 
 // newBenchJob returns a job with its kind's defaults, and adds its flags to a set.
@@ -76,14 +74,15 @@ func benchWorkloadFlags(s *bench.Scenario) *pflag.FlagSet {
 
 func (j *benchJob) addBrokerFlags(f *pflag.FlagSet) {
 	b := &j.Broker
-	f.StringVar(&b.Address, "addr", "", "a running broker: HOST:PORT, or a tcp, tls, ws, wss or nats `URL`")
-	f.StringVar(&b.SubscriberAddress, "subscriber-addr", "", "`URL` for subscribers, if not --addr")
+	f.StringVarP(&b.Address, "addr", "a", "", "a running broker's `ADDR`: HOST:PORT, unix:PATH, or a tcp, tls, ws, wss or nats URL")
+	f.StringVar(&b.SubscriberAddress, "subscriber-addr", "", "`ADDR` for subscribers, if not --addr")
 	f.IntSliceVar(&b.PIDs, "pid", nil, "process ids of the running broker, to report its CPU and memory")
-	f.StringVar(&b.Login, "login", "", "login in CONNECT")
-	f.StringVar(&b.Passcode, "passcode", "", "passcode in CONNECT")
-	f.StringVar(&b.Host, "host", "/", "host in CONNECT")
-	f.StringVar(&j.ca, "ca", "", "trust the certificates in this PEM `FILE`")
-	f.BoolVar(&j.insecure, "insecure", false, "accept any TLS certificate")
+	f.StringVar(&b.Login, "login", "", "log in as `NAME` (default $XTOMP_LOGIN)")
+	f.StringVar(&b.Passcode, "passcode", "", "log in with `TEXT` (default $XTOMP_PASSCODE, which ps does not show)")
+	f.StringVar(&b.Host, "host", "/", "send `NAME` as the host header")
+	f.StringVar(&j.files.ca, "ca", "", "trust the authorities in this PEM `FILE`")
+	f.StringVar(&j.files.cert, "cert", "", "present the client certificate in this PEM `FILE`")
+	f.StringVar(&j.files.key, "key", "", "the client certificate's key, if in another `FILE`")
 	f.StringVar(&b.Start, "broker", "", "without --addr, start xtomp (the default), bare, nats, rabbitmq or activemq")
 	f.StringVar(&b.Transport, "transport", "", "reach the child xtomp over tcp (the default), tls, ws or wss")
 	f.IntVar(&b.Loops, "loops", 0, "event loops of the child xtomp")
@@ -94,16 +93,9 @@ func (j *benchJob) addBrokerFlags(f *pflag.FlagSet) {
 }
 
 // finish returns the job once its flags are set.
-func (j *benchJob) finish() (bench.Job, error) {
-	j.Broker.TLS = &tls.Config{InsecureSkipVerify: j.insecure}
-	if j.ca != "" {
-		roots, err := os.ReadFile(j.ca)
-		if err != nil {
-			return j.Job, fmt.Errorf("ca: %w", err)
-		}
-		if j.Broker.TLS.RootCAs = x509.NewCertPool(); !j.Broker.TLS.RootCAs.AppendCertsFromPEM(roots) {
-			return j.Job, fmt.Errorf("ca: %s holds no PEM certificate", j.ca)
-		}
-	}
-	return j.Job, nil
+func (j *benchJob) finish() (job bench.Job, err error) {
+	b := &j.Broker
+	b.Login, b.Passcode = cmp.Or(b.Login, os.Getenv("XTOMP_LOGIN")), cmp.Or(b.Passcode, os.Getenv("XTOMP_PASSCODE"))
+	b.TLS, err = j.files.tlsConfig(client.Address{Scheme: "tls"})
+	return j.Job, err
 }

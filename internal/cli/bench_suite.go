@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -119,9 +120,7 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 			settings[key] = setting
 		}
 	}
-	for key, setting := range own {
-		settings[key] = setting
-	}
+	maps.Copy(settings, own)
 	overrides.Visit(func(f *pflag.Flag) {
 		if flags.Lookup(f.Name) != nil {
 			settings[f.Name] = benchSetting{value: f.Value.String()}
@@ -136,7 +135,8 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 		if flag == nil {
 			return bench.Job{}, fmt.Errorf("line %d: %s has no setting %q", setting.line, kind, key)
 		}
-		if (key == "config" || key == "ca") && setting.line > 0 && setting.value != "" && !filepath.IsAbs(setting.value) {
+		isFile := slices.Contains([]string{"config", "ca", "cert", "key"}, key)
+		if isFile && setting.line > 0 && setting.value != "" && !filepath.IsAbs(setting.value) {
 			setting.value = filepath.Join(dir, setting.value)
 		}
 		if flag.Value.Set(setting.value) != nil {

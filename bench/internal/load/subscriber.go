@@ -21,11 +21,11 @@ type caller struct {
 	leaving   atomic.Bool // its end is expected
 }
 
-func (c *caller) base() *caller                { return c }
-func (c *caller) Reading()                     {}
-func (c *caller) Read()                        {}
-func (c *caller) Delivered(wire.Stamp, []byte) { c.Damaged() }
-func (c *caller) Damaged()                     { c.run.damaged.Add(1) }
+func (c *caller) base() *caller                           { return c }
+func (c *caller) Reading()                                {}
+func (c *caller) Read()                                   {}
+func (c *caller) Delivered(_ wire.Stamp, n int, _ []byte) { c.run.damaged.Add(uint64(n)) }
+func (c *caller) Damaged()                                { c.run.damaged.Add(1) }
 
 func (c *caller) Confirmed() {
 	c.confirmed.Add(1)
@@ -77,7 +77,7 @@ type subscriber struct {
 
 func (s *subscriber) Reading() { s.now = s.run.now() }
 
-func (s *subscriber) Delivered(stamp wire.Stamp, token []byte) {
+func (s *subscriber) Delivered(stamp wire.Stamp, n int, token []byte) {
 	f := s.flow
 	if s.acks {
 		session := s.conn.Session
@@ -85,7 +85,7 @@ func (s *subscriber) Delivered(stamp wire.Stamp, token []byte) {
 	}
 	if stamp.Publisher >= uint32(len(s.marks)) || stamp.Topic >= f.topics ||
 		f.topics > 1 && stamp.Topic%uint32(len(f.subscribers)) != uint32(s.number) {
-		s.Damaged()
+		s.caller.Delivered(stamp, n, token)
 		return
 	}
 	if stamp.Due != s.due || stamp.Publisher != s.publisher {
@@ -94,18 +94,21 @@ func (s *subscriber) Delivered(stamp wire.Stamp, token []byte) {
 	}
 
 	l := &s.lanes[stamp.Publisher*f.topics+stamp.Topic]
-	switch {
-	case f.sharing != none:
-		if !s.takeShare(l, stamp) {
+	for ; n > 0; n, stamp.Sequence = n-1, stamp.Sequence+1 {
+		switch {
+		case f.sharing != none:
+			if s.takeShare(l, stamp) {
+				s.count++
+			}
+		case stamp.Sequence == l.next:
+			l.next += uint64(n)
+			s.advance += uint64(n)
+			s.count += int64(n)
 			return
+		case s.takeStray(l, stamp):
+			s.count++
 		}
-	case stamp.Sequence == l.next:
-		l.next++
-		s.advance++
-	case !s.takeStray(l, stamp):
-		return
 	}
-	s.count++
 }
 
 // takeStray reports whether a delivery that is out of sequence is a new one.
@@ -165,7 +168,7 @@ type responder struct {
 	body []byte
 }
 
-func (r *responder) Delivered(stamp wire.Stamp, replyTo []byte) {
+func (r *responder) Delivered(stamp wire.Stamp, _ int, replyTo []byte) {
 	protocol, session := r.run.Protocol, r.conn.Session
 	stamp.Put(r.body)
 	out := protocol.AppendHead(session.Replies, wire.Envelope{To: replyTo, Size: len(r.body)})
@@ -178,7 +181,7 @@ type listener struct {
 	token *string
 }
 
-func (l *listener) Delivered(_ wire.Stamp, token []byte) {
+func (l *listener) Delivered(_ wire.Stamp, _ int, token []byte) {
 	if l.token == nil {
 		l.token = new(string(token))
 	}

@@ -15,7 +15,8 @@ func figure(v float64) string {
 	if v == 0 {
 		return "0"
 	}
-	decimals := 2 - int(math.Floor(math.Log10(math.Abs(v))))
+	// The factor moves what will round up, such as 9.996, into the next decade.
+	decimals := 2 - int(math.Floor(math.Log10(math.Abs(v)*1.0005)))
 	return strconv.FormatFloat(v, 'f', min(max(decimals, 0), 4), 64)
 }
 
@@ -29,7 +30,9 @@ func scaled(v float64, units ...string) string {
 
 func quantity(v float64) string { return scaled(v, "", "k", "M", "G") }
 
-func size[N int64 | float64](bytes N) string { return scaled(float64(bytes), " B", " kB", " MB", " GB") }
+func size[N int64 | float64](bytes N) string {
+	return scaled(float64(bytes), " B", " kB", " MB", " GB")
+}
 
 func span[N time.Duration | float64](ns N) string {
 	return scaled(float64(ns), " ns", " µs", " ms", " s")

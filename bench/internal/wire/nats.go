@@ -101,12 +101,12 @@ func (d *natsDecoder) next(in []byte) (event, int, error) {
 			kind, err := natsControl(bytes.TrimSpace(line))
 			return event{kind: kind}, n, err
 		}
-		replyTo, length := d.layout(line)
-		size, ok := frame.Number(line[length.from:length.to])
+		parts := d.layout(line)
+		size, ok := frame.Number(line[parts.length.from:parts.length.to])
 		if !ok || size > largestNATSBody {
 			return event{}, n, notNATS(line)
 		}
-		d.buf, d.head, d.size, d.replyTo = line, len(line), len(line)+int(size)+len("\r\n"), replyTo
+		d.buf, d.head, d.size, d.replyTo = line, len(line), len(line)+int(size)+len("\r\n"), parts.token
 	}
 
 	end := min(len(in), n+d.size-len(d.buf))
@@ -123,13 +123,13 @@ func (d *natsDecoder) next(in []byte) (event, int, error) {
 }
 
 // layout reads "MSG subject sid [reply-to] length".
-func (d *natsDecoder) layout(head []byte) (token, length span) {
+func (d *natsDecoder) layout(head []byte) (l layout) {
 	line := bytes.TrimRight(head, "\r\n")
-	length = span{bytes.LastIndexByte(line, ' ') + 1, len(line)}
+	l.length = span{bytes.LastIndexByte(line, ' ') + 1, len(line)}
 	if bytes.Count(line, []byte(" ")) == 4 {
-		token = span{bytes.LastIndexByte(line[:length.from-1], ' ') + 1, length.from - 1}
+		l.token = span{bytes.LastIndexByte(line[:l.length.from-1], ' ') + 1, l.length.from - 1}
 	}
-	return token, length
+	return l
 }
 
 func natsControl(line []byte) (eventKind, error) {

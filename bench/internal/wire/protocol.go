@@ -59,13 +59,11 @@ type decoder interface {
 	next(in []byte) (event, int, error)
 	// busy reports whether a frame has begun and not ended.
 	busy() bool
-	// layout finds, in the head of a delivery, the token and the body's length.
-	layout(head []byte) (token, length span)
+	// layout finds the parts of a delivery's head.
+	layout(head []byte) layout
 	// trailer returns what follows a body.
 	trailer() string
 }
-
-type span struct{ from, to int }
 
 type event struct {
 	kind        eventKind

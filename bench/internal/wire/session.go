@@ -1,9 +1,17 @@
 package wire
 
+import (
+	"bytes"
+
+	"github.com/gobwas/ws"
+)
+
 // A Receiver is told what a broker sent.
 type Receiver interface {
-	// Delivered reports an intact message. The token is valid during the call.
-	Delivered(s Stamp, token []byte)
+	// Delivered reports n intact messages, whose stamps are first with the
+	// sequence number rising by one. If a token is expected, n is 1 and the
+	// token is valid during the call.
+	Delivered(first Stamp, n int, token []byte)
 	// Damaged reports a message whose body is not one that was sent.
 	Damaged()
 	// Confirmed reports the answer to a request for confirmation.
@@ -45,7 +53,8 @@ func NewSession(e *Expectation, r Receiver, overWebSocket bool) *Session {
 	return s
 }
 
-// Feed takes the next bytes from the broker. After an error the session is over.
+// Feed takes the next bytes from the broker, and may overwrite them. After an
+// error the session is over.
 func (s *Session) Feed(in []byte) error {
 	if s.socket != nil {
 		return s.socket.unwrap(in, s)
@@ -59,7 +68,7 @@ func (s *Session) Wrap(scratch *[]byte, frames []byte) []byte {
 	if s.socket == nil {
 		return frames
 	}
-	*scratch = appendMasked((*scratch)[:0], opBinary, frames)
+	*scratch = appendMasked((*scratch)[:0], ws.OpBinary, frames)
 	return *scratch
 }
 
@@ -71,7 +80,7 @@ func (s *Session) TakeReplies(dst []byte) []byte {
 		dst = append(dst, s.socket.pong...)
 		s.socket.pong = nil
 		if len(s.Replies) > 0 {
-			dst = appendMasked(dst, opBinary, s.Replies)
+			dst = appendMasked(dst, ws.OpBinary, s.Replies)
 		}
 	}
 	s.Replies = s.Replies[:0]
@@ -83,7 +92,7 @@ func (s *Session) scan(in []byte) error {
 	for len(in) > 0 {
 		fresh := !s.decoder.busy()
 		if fresh {
-			if in = s.skim(in); len(in) == 0 {
+			if in = s.skim(in, 0); len(in) == 0 {
 				break
 			}
 		}
@@ -99,8 +108,7 @@ func (s *Session) scan(in []byte) error {
 		case delivery:
 			if s.deliver(e) && fresh {
 				head := n - StampSize - len(s.expect.rest)
-				token, length := s.decoder.layout(in[:head])
-				s.shape.learn(in[:n], head, token, length)
+				s.shape.learn(in[:n], head, s.decoder.layout(in[:head]))
 			}
 		}
 		in = in[n:]
@@ -108,18 +116,21 @@ func (s *Session) scan(in []byte) error {
 	return nil
 }
 
-// skim is the hot path. It delivers the frames at the start of in that have
-// the known shape, and returns what is left.
-func (s *Session) skim(in []byte) []byte {
-	shape, rest := &s.shape, s.expect.rest
-	for shape.size > 0 && len(in) >= shape.size {
-		frame := in[:shape.size]
+// skim delivers the frames at the start of in that have the known shape, and
+// returns what is left. Each comes after the same lead bytes as the first.
+func (s *Session) skim(in []byte, lead int) []byte {
+	shape, want := &s.shape, in[:lead]
+	for stride := lead + shape.size; shape.size > 0 && len(in) >= stride; {
+		frame, n := in[lead:stride], 1
 		body := frame[shape.head:]
-		if !shape.matches(frame) || string(body[StampSize:]) != rest {
+		if !shape.matches(frame) || string(body[StampSize:]) != s.expect.rest || lead > 0 && !bytes.HasPrefix(in, want) {
 			break
 		}
-		s.receiver.Delivered(readStamp(body), frame[shape.token.from:shape.token.to])
-		in = in[shape.size:]
+		if s.expect.token == NoToken {
+			n = shape.run(in, lead)
+		}
+		s.receiver.Delivered(readStamp(body), n, frame[shape.token.from:shape.token.to])
+		in = in[n*stride:]
 	}
 	return in
 }
@@ -131,6 +142,6 @@ func (s *Session) deliver(e event) bool {
 		s.receiver.Damaged()
 		return false
 	}
-	s.receiver.Delivered(readStamp(e.body), e.token)
+	s.receiver.Delivered(readStamp(e.body), 1, e.token)
 	return true
 }

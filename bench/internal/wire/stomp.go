@@ -111,8 +111,8 @@ func (d *stompDecoder) next(in []byte) (event, int, error) {
 	return event{kind: delivery, body: f.Body, token: d.token[len(":") : len(d.token)-len("\n")]}, n, nil
 }
 
-func (d *stompDecoder) layout(head []byte) (token, length span) {
-	return findHeader(head, string(d.want)), findHeader(head, "content-length")
+func (d *stompDecoder) layout(head []byte) layout {
+	return layout{token: findHeader(head, string(d.want)), length: findHeader(head, "content-length"), id: findHeader(head, "message-id")}
 }
 
 // findHeader returns where the first header with this name has its value.

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	opBinary = ws.OpBinary
-
 	longestHeader  = 10 // a server's frames carry no mask
 	longestControl = 125
 )
@@ -29,10 +27,19 @@ type webSocket struct {
 func (w *webSocket) unwrap(in []byte, s *Session) error {
 	for len(in) > 0 {
 		if w.left == 0 {
+			split := w.held > 0
 			n, complete := w.readHeader(in)
-			if in = in[n:]; !complete {
+			if !complete {
 				return nil
 			}
+			// Where each frame holds one delivery, its header is just more shape.
+			if !split && w.op.IsData() && w.left == uint64(s.shape.size) && !s.decoder.busy() {
+				if left := s.skim(in, n); len(left) < len(in) {
+					in, w.left = left, 0
+					continue
+				}
+			}
+			in = in[n:]
 		}
 		payload := in[:min(uint64(len(in)), w.left)]
 		in, w.left = in[len(payload):], w.left-uint64(len(payload))
