@@ -1,0 +1,62 @@
+package dest
+
+import (
+	"math"
+
+	"xtomp/internal/fifo"
+	"xtomp/limits"
+)
+
+// held is the messages that a held topic still owes to future subscribers.
+//
+// Whoever got a message also got every older one that was still held, so the
+// oldest is always the first to have been delivered enough.
+type held struct {
+	log
+	joins int             // subscribers who have been handed the log
+	until fifo.Queue[int] // for each message, the number of joins that ends its stay
+}
+
+func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
+	for i, m := range msgs {
+		m, err := t.keep(l.of, m, promised)
+		if err != nil {
+			return i, err
+		}
+		if l.held == nil {
+			l.held = new(held)
+			l.held.expiry.Value = func() { t.trimHeld(l); t.tidy(l.of) }
+			t.chores.Set(&l.held.expiry, m.Expires)
+		}
+		l.held.add(m, pageMessages, limits.Stored, t.Memory)
+		l.held.until.Push(l.held.joins + l.of.rule.Hold - l.subscribers)
+	}
+	return len(msgs), nil
+}
+
+// handOver gives a new subscriber everything that is held.
+func (t *Table) handOver(l *lane) Backlog {
+	pages := l.held.replay(0, math.MaxInt, func(p *page, i int) bool { return !p.msgs[i].expired(t.now) })
+	l.held.joins++
+	t.trimHeld(l)
+	return Backlog{Pages: pages}
+}
+
+// trimHeld drops the messages that are delivered enough or too old.
+func (t *Table) trimHeld(l *lane) {
+	h := l.held
+	for h.length > 0 {
+		if m := h.oldest(); m.expired(t.now) {
+			t.giveUp(l.of, m, expired)
+		} else if *h.until.At(0) > h.joins {
+			t.chores.Set(&h.expiry, m.Expires)
+			return
+		}
+		h.dropOldest()
+		h.until.Pop()
+		t.addDepth(l.of, -1)
+	}
+	t.chores.Set(&h.expiry, 0)
+	l.held = nil
+	t.tidyLane(l)
+}

@@ -1,0 +1,65 @@
+package dest
+
+// A pattern is a wildcard and those who subscribe to it.
+type pattern struct {
+	text      string
+	audiences map[seat]*Audience
+}
+
+// A seat tells a pattern's audiences apart. Subscribers who may read different
+// topics cannot share one.
+type seat struct {
+	place  int
+	viewer any
+}
+
+// JoinPattern adds a subscriber to every unfiltered topic of this table,
+// present or future, that matches a wildcard and that [Table.MayRead] shows to
+// the viewer. The viewer must be comparable.
+func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
+	p := t.patterns.Get(text)
+	if p == nil {
+		p = &pattern{text: text, audiences: map[seat]*Audience{}}
+		t.patterns.Set(text, p)
+	}
+	a := p.audiences[seat{place, viewer}]
+	if a == nil {
+		a = &Audience{Place: place, pattern: p, viewer: viewer}
+		p.audiences[seat{place, viewer}] = a
+		t.version++
+	}
+	a.members++
+	return a
+}
+
+func (t *Table) leavePattern(a *Audience) {
+	if a.members > 0 {
+		return
+	}
+	t.version++
+	delete(a.pattern.audiences, seat{a.Place, a.viewer})
+	if len(a.pattern.audiences) == 0 {
+		t.patterns.Set(a.pattern.text, nil)
+	}
+}
+
+// matches returns the audiences that patterns add to a topic. They are worked
+// out on the first message after a change, so a new pattern need not visit
+// every topic, nor a message any pattern.
+func (t *Table) matches(d *destination) []*Audience {
+	if d.version != t.version && d.rule.FilterHeader == "" {
+		d.matches, d.version = t.match(d.name), t.version
+	}
+	return d.matches
+}
+
+func (t *Table) match(name string) (found []*Audience) {
+	t.patterns.Match(name, func(p *pattern) {
+		for _, a := range p.audiences {
+			if t.MayRead == nil || t.MayRead(a.viewer, name) {
+				found = append(found, a)
+			}
+		}
+	})
+	return found
+}

@@ -1,0 +1,187 @@
+package dest
+
+import (
+	"bytes"
+
+	"xtomp/internal/timers"
+	"xtomp/limits"
+)
+
+// Publish offers numbered messages to a destination, in order. It returns how
+// many it took, and why it refused the next. What it stores, it copies.
+func (t *Table) Publish(name []byte, msgs []Message) (int, *limits.Error) {
+	d := t.byName[string(name)]
+	if d == nil {
+		if rule := t.Rule(name); rule != nil && !rule.remembers() {
+			t.passThrough(name, rule, msgs)
+			return len(msgs), nil
+		}
+		var err *limits.Error
+		if d, err = t.open(name); err != nil {
+			return 0, err
+		}
+	}
+	n, err := t.publish(d, msgs, false)
+	t.tidy(d)
+	return n, err
+}
+
+// Reserve sets aside room for n messages at a destination, so that
+// [Table.Commit] cannot fail. Their memory is the caller's to set aside.
+func (t *Table) Reserve(name []byte, n int) *limits.Error {
+	d, err := t.open(name)
+	if err != nil {
+		return err
+	}
+	if d.rule.Queue || d.rule.Hold > 0 {
+		err = d.room(n)
+	}
+	if err == nil {
+		d.reserved += n
+	}
+	t.tidy(d)
+	return err
+}
+
+// Commit publishes messages into the room reserved for them.
+func (t *Table) Commit(name []byte, msgs []Message) {
+	d := t.byName[string(name)]
+	_, _ = t.publish(d, msgs, true) // promised messages are never refused
+	t.Unreserve(name, len(msgs))
+}
+
+// Unreserve gives back the room for n messages.
+func (t *Table) Unreserve(name []byte, n int) {
+	d := t.byName[string(name)]
+	d.reserved -= n
+	t.tidy(d)
+}
+
+// passThrough serves a topic that would be forgotten again at once, without
+// creating it. Only patterns can be listening.
+func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message) {
+	t.forgotten = msgs[len(msgs)-1].ID + 1
+	t.accepted(rule, msgs)
+	if !t.patterns.Empty() && rule.FilterHeader == "" {
+		t.broadcast(t.match(string(name)), msgs)
+	}
+}
+
+func (t *Table) publish(d *destination, msgs []Message, promised bool) (int, *limits.Error) {
+	if d.rule.FilterHeader == "" && d.rule.DedupWindow == 0 {
+		return t.accept(&d.only, msgs, promised)
+	}
+	for i := range msgs {
+		if err := t.sort(d, msgs[i:i+1], promised); err != nil {
+			return i, err
+		}
+	}
+	return len(msgs), nil
+}
+
+// sort accepts one message whose headers decide where it goes, if anywhere.
+func (t *Table) sort(d *destination, one []Message, promised bool) *limits.Error {
+	var filter, id []byte
+	if name := d.rule.FilterHeader; name != "" {
+		var ok bool
+		if filter, ok = one[0].header(name); !ok && !promised {
+			return limits.Syntax.Errorf("%q needs the header %q, its filter_header", d.name, name)
+		}
+	}
+	if d.rule.DedupWindow > 0 && !one[0].dead {
+		id, _ = one[0].header("dedup-id")
+	}
+	if len(id) > 0 {
+		if d.dedup.has(id, t.now) {
+			t.Counts.Repeats++
+			return nil
+		}
+		if err := t.store(dedupCost(len(id)), promised); err != nil {
+			return err
+		}
+	}
+
+	l := t.openLane(d, filter)
+	_, err := t.accept(l, one, promised)
+	t.tidyLane(l)
+
+	switch {
+	case len(id) == 0:
+	case err == nil:
+		t.remember(d, string(id))
+	default:
+		t.Memory.Add(limits.Stored, -dedupCost(len(id)))
+	}
+	return err
+}
+
+func (t *Table) accept(l *lane, msgs []Message, promised bool) (n int, err *limits.Error) {
+	d := l.of
+	n = len(msgs)
+	switch {
+	case d.rule.DropUnheard && l.subscribers == 0:
+	case d.rule.Queue:
+		n, err = t.enqueue(l, msgs, promised)
+	case l.subscribers < d.rule.Hold:
+		n, err = t.hold(l, msgs, promised)
+	}
+	if n == 0 {
+		return 0, err
+	}
+	d.accepted += uint64(n)
+	t.accepted(d.rule, msgs[:n])
+	if !d.rule.Queue {
+		t.announce(l, msgs[:n])
+	}
+	return n, err
+}
+
+func (t *Table) accepted(rule *Rule, msgs []Message) {
+	t.Counts.Accepted += uint64(len(msgs))
+	if rule.Audit {
+		t.Effects.Audited = append(t.Effects.Audited, msgs)
+	}
+}
+
+// keep returns a copy of m that counts toward d's depth and has been paid for
+// at its cost. The copy lets the batch that m came in be freed.
+func (t *Table) keep(d *destination, m Message, promised bool) (Message, *limits.Error) {
+	if !promised {
+		if err := d.room(1); err != nil {
+			return m, err
+		}
+	}
+	m = t.copyFor(d, m)
+	if err := t.store(m.cost(), promised); err != nil {
+		return m, err
+	}
+	t.addDepth(d, 1)
+	return m, nil
+}
+
+func (t *Table) copyFor(d *destination, m Message) Message {
+	m.Data = bytes.Clone(m.Data)
+	if d.rule.Expiry > 0 {
+		m.Expires = timers.Earliest(m.Expires, t.now+d.rule.Expiry)
+	}
+	return m
+}
+
+// cost is the memory of a stored message, with its place in a list and a map.
+func (m *Message) cost() int { return cap(m.Data) + 160 }
+
+func (d *destination) room(n int) *limits.Error {
+	if most := d.rule.MaxMessages; most > 0 && d.depth+d.reserved+n > most {
+		return limits.QueueFull.Errorf("%q has no room under the %d of max_messages", d.name, most)
+	}
+	return nil
+}
+
+func (t *Table) store(bytes int, promised bool) *limits.Error {
+	if promised {
+		t.Memory.Add(limits.Stored, bytes)
+	} else if !t.Memory.Store(bytes) {
+		return limits.QueueFull.Errorf("stored data fills its share of the %d bytes of max_memory", t.Memory.Limit())
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package dest
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"xtomp/internal/timers"
+	"xtomp/limits"
+)
+
+// A queue is the state of a lane that gives each message to one consumer.
+// After every event, either no message is waiting or no consumer is ready.
+type queue struct {
+	waiting list[entry]
+	delayed list[entry]     // backing off after a NACK
+	ready   list[*Consumer] // who has room, in turn
+	out     int             // messages that consumers hold
+}
+
+// An entry is a message in a queue. It is in exactly one list: waiting,
+// delayed or its holder's.
+type entry struct {
+	Message
+	lane    *lane
+	holder  *Consumer
+	ordinal uint32 // which of the holder's deliveries it was
+	nacks   uint8
+	alarm   timers.Timer[*queued] // its expiry or the end of its back-off; not set while held
+}
+
+type queued = node[entry]
+
+func (q *queue) empty() bool {
+	return q == nil || q.waiting.front == nil && q.delayed.front == nil && q.out == 0
+}
+
+func (l *lane) openQueue() *queue {
+	if l.queue == nil {
+		l.queue = new(queue)
+	}
+	return l.queue
+}
+
+func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
+	q := l.openQueue()
+	for i, m := range msgs {
+		m, err := t.keep(l.of, m, promised)
+		if err != nil {
+			return i, err
+		}
+		n := &queued{value: entry{Message: m, lane: l}}
+		n.value.alarm.Value = n
+		q.waiting.pushBack(n)
+		t.alarms.Set(&n.value.alarm, m.Expires)
+		t.serve(q)
+	}
+	return len(msgs), nil
+}
+
+// serve gives waiting messages to ready consumers, one each in turn.
+func (t *Table) serve(q *queue) {
+	for q.waiting.front != nil && q.ready.front != nil {
+		n := q.waiting.front
+		if n.value.expired(t.now) {
+			t.abandon(n, expired)
+			continue
+		}
+		t.give(q.ready.front.value, n)
+	}
+}
+
+// detach takes a message out of wherever it is.
+func (t *Table) detach(n *queued) {
+	e := &n.value
+	n.unlink()
+	t.alarms.Set(&e.alarm, 0)
+	if c := e.holder; c != nil {
+		if c.Ack != AckAuto {
+			delete(t.unacked, e.ID)
+		}
+		c.holds--
+		e.lane.queue.out--
+		e.holder = nil
+	}
+}
+
+// remove ends a message's stay in its queue.
+func (t *Table) remove(n *queued) {
+	t.detach(n)
+	t.addDepth(n.value.lane.of, -1)
+	t.Memory.Add(limits.Stored, -n.value.cost())
+}
+
+func (t *Table) abandon(n *queued, why reason) {
+	t.giveUp(n.value.lane.of, &n.value.Message, why)
+	t.remove(n)
+}
+
+// takeBack returns messages from their holder to the front of the queue, in
+// the order given, unless they have used up their deliveries.
+func (t *Table) takeBack(returned []*queued) {
+	for _, n := range returned {
+		if most := n.value.lane.of.rule.MaxDeliveries; most > 0 && int(n.value.Deliveries) >= most {
+			t.abandon(n, exhausted)
+		}
+	}
+	for _, n := range slices.Backward(returned) {
+		if n.value.holder != nil {
+			t.putFirst(n)
+		}
+	}
+}
+
+func (t *Table) putFirst(n *queued) {
+	t.detach(n)
+	n.value.lane.queue.waiting.pushFront(n)
+	t.alarms.Set(&n.value.alarm, n.value.Expires)
+}
+
+// backOff sets a waiting message aside if it has been refused more than once.
+func (t *Table) backOff(n *queued) {
+	const first, longest = 10 * time.Millisecond, 5 * time.Second
+	e := &n.value
+	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
+		n.unlink()
+		e.lane.queue.delayed.pushBack(n)
+		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+min(first<<(e.nacks-2), longest)))
+	}
+}
+
+// ringAlarms handles up to so many messages whose expiry or back-off is due.
+func (t *Table) ringAlarms(most int) {
+	var due []*queued
+	for range most {
+		n, ok := t.alarms.Pop(t.now)
+		if !ok {
+			break
+		}
+		due = append(due, n)
+	}
+	slices.SortFunc(due, func(a, b *queued) int { return cmp.Compare(a.value.ID, b.value.ID) })
+
+	rested := slices.DeleteFunc(due, func(n *queued) bool {
+		if !n.value.expired(t.now) {
+			return false
+		}
+		t.abandon(n, expired)
+		t.tidyLane(n.value.lane)
+		if d := n.value.lane.of; d.depth == 0 { // expiry is no use, so it must not restart the idle time
+			t.tidy(d)
+		}
+		return true
+	})
+	for _, n := range slices.Backward(rested) {
+		t.putFirst(n)
+	}
+	for _, n := range rested {
+		t.serve(n.value.lane.queue)
+	}
+}

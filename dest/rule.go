@@ -1,0 +1,44 @@
+package dest
+
+import "time"
+
+// A Rule says how a destination behaves. The zero value is a plain topic with
+// no limits. A Rule must not change once a [Table] has seen it.
+type Rule struct {
+	// Template marks a destination that exists only while it is in use.
+	Template bool
+	// Queue gives each message to one consumer, not to every subscriber.
+	Queue bool
+	// Hold keeps a topic's messages until this many subscribers have had them.
+	Hold int
+	// DropUnheard discards what arrives while nobody is subscribed, where it
+	// would otherwise be kept.
+	DropUnheard bool
+	// FilterHeader, if set, routes each message by its value for this header.
+	FilterHeader string
+
+	// MaxSubscribers bounds the subscriptions; 0 is no bound.
+	MaxSubscribers int
+	// MaxMessages bounds the waiting and unacknowledged messages; 0 is no bound.
+	MaxMessages int
+	// MaxDeliveries bounds the deliveries of one message; 0 is no bound.
+	MaxDeliveries int
+
+	// Expiry bounds how long a message is stored.
+	Expiry time.Duration
+	// IdleExpiry deletes a template's queue once it has gone unused this long.
+	IdleExpiry time.Duration
+	// DeadLetter names the destination for messages that are given up on.
+	DeadLetter string
+	// History is how many messages a topic keeps for [Table.Join] to replay.
+	History int
+	// DedupWindow is how long an accepted dedup-id makes a message a repeat.
+	DedupWindow time.Duration
+	// Audit reports accepted messages in [Effects.Audited].
+	Audit bool
+}
+
+// remembers reports whether a message can leave anything behind.
+func (r *Rule) remembers() bool {
+	return r.Queue || r.Hold > 0 || r.History > 0 || r.DedupWindow > 0
+}

@@ -1,0 +1,262 @@
+package dest
+
+import (
+	"time"
+
+	"xtomp/internal/names"
+	"xtomp/internal/timers"
+	"xtomp/limits"
+)
+
+// A Table holds destinations, creating those that a template allows on first
+// use and forgetting them once they are unused and empty. Set the first three
+// fields before use. It is not safe for concurrent use, and must not be copied.
+type Table struct {
+	// Rule returns the rule for a name, or nil if there is no such destination.
+	Rule func(name []byte) *Rule
+	// Memory and Destinations may be shared with other tables.
+	Memory       *limits.Budget
+	Destinations *limits.Quota
+	// MayRead, if set, decides which topics a pattern shows to its viewer.
+	MayRead func(viewer any, name string) bool
+
+	// Effects collects what the table wants done.
+	Effects Effects
+	// Counts is kept up to date by the table.
+	Counts Counts
+
+	now      time.Duration
+	byName   map[string]*destination
+	patterns names.Patterns[*pattern]
+	version  uint64             // changes whenever a topic's matches may have
+	unacked  map[uint64]*queued // by message id
+	alarms   timers.Heap[*queued]
+	chores   timers.Heap[func()]
+
+	histories   list[*log] // in the order they will be asked to shrink
+	historySize int
+	// forgotten is a floor for topics that do not exist: no message that one
+	// of them once had carried an id this high.
+	forgotten uint64
+}
+
+// A destination is a topic or a queue. What depends on the filter value is in
+// its lanes, and what the limits count is here.
+type destination struct {
+	name  string
+	rule  *Rule
+	gone  bool // it has been forgotten
+
+	only  lane             // the lane, if there is no filter
+	lanes map[string]*lane // by filter value
+
+	subscribers int
+	depth       int    // messages waiting, unacknowledged or held
+	reserved    int    // messages that a commit is about to publish
+	accepted    uint64 // messages ever
+
+	floor   uint64 // ids below this may have been published and not kept
+	history *log
+	dedup   *dedup
+	idle    *timers.Timer[func()]
+
+	matches []*Audience // of patterns, as of the table's version
+	version uint64
+}
+
+// A lane is the part of a destination that one filter value sees.
+type lane struct {
+	of          *destination
+	filter      string
+	subscribers int
+	audiences   []*Audience
+	queue       *queue
+	held        *held
+}
+
+// What the bookkeeping of a destination and of a lane costs, with map entries.
+const (
+	destinationCost = 512
+	laneCost        = 256
+)
+
+// Declare creates a destination that is not from a template, if it is missing.
+func (t *Table) Declare(name string) {
+	if t.byName[name] == nil {
+		t.Destinations.Add(1)
+		t.create(name, t.Rule([]byte(name)))
+	}
+}
+
+// Reconfigure looks up the rule of every destination again. A rule may change
+// in anything but Queue, FilterHeader and whether it has a Hold.
+func (t *Table) Reconfigure() {
+	t.version++
+	for _, d := range t.byName {
+		if rule := t.Rule([]byte(d.name)); rule != nil {
+			d.rule = rule
+		}
+		if d.history != nil {
+			t.trimHistory(d)
+		}
+		t.tidy(d)
+	}
+}
+
+// Advance tells the table the time and lets it do some of what is due. More
+// remains while [Table.Due] is not later than now.
+func (t *Table) Advance(now time.Duration) {
+	const most = 4096
+	t.now = now
+	t.ringAlarms(most)
+	for range most {
+		chore, ok := t.chores.Pop(now)
+		if !ok {
+			break
+		}
+		chore()
+	}
+}
+
+// Due returns when [Table.Advance] will next have something to do.
+func (t *Table) Due() time.Duration { return timers.Earliest(t.alarms.Next(), t.chores.Next()) }
+
+// open returns the destination with this name, creating it if a rule allows.
+// The caller must tidy it afterwards.
+func (t *Table) open(name []byte) (*destination, *limits.Error) {
+	if d := t.byName[string(name)]; d != nil {
+		return d, nil
+	}
+	rule := t.Rule(name)
+	if rule == nil {
+		return nil, limits.DestinationUnknown.Errorf("%q matches no configured destination", name)
+	}
+	if !t.Destinations.Take() {
+		return nil, limits.DestinationFull.Errorf("%q would be more than the %d of max_destinations", name, t.Destinations.Limit())
+	}
+	return t.create(string(name), rule), nil
+}
+
+func (t *Table) create(name string, rule *Rule) *destination {
+	d := &destination{name: name, rule: rule, floor: t.forgotten}
+	d.only.of = d
+	if rule.Template {
+		t.Memory.Add(limits.Stored, destinationCost+len(name))
+	}
+	if t.byName == nil {
+		t.byName, t.unacked = map[string]*destination{}, map[uint64]*queued{}
+	}
+	t.byName[name] = d
+	t.count(d, 1)
+	return d
+}
+
+func (t *Table) count(d *destination, n int) {
+	if d.rule.Queue {
+		t.Counts.Queues += n
+	} else {
+		t.Counts.Topics += n
+	}
+}
+
+// tidy ends every event that used a destination: it forgets one that is no
+// longer needed, and restarts the idle time of one that is.
+func (t *Table) tidy(d *destination) {
+	switch {
+	case !d.rule.Template || d.gone:
+	case d.subscribers+d.depth+d.reserved == 0 && d.history == nil && d.dedup == nil:
+		t.forget(d)
+	case d.rule.Queue && (d.rule.IdleExpiry > 0 || d.idle != nil):
+		t.restartIdle(d)
+	}
+}
+
+func (t *Table) forget(d *destination) {
+	if d.idle != nil {
+		t.chores.Set(d.idle, 0)
+	}
+	t.forgotten = max(t.forgotten, d.floor)
+	delete(t.byName, d.name)
+	d.gone = true
+	t.Destinations.Add(-1)
+	t.Memory.Add(limits.Stored, -destinationCost-len(d.name))
+	t.count(d, -1)
+}
+
+func (t *Table) restartIdle(d *destination) {
+	if d.idle == nil {
+		d.idle = &timers.Timer[func()]{Value: func() {
+			t.Counts.Discarded += uint64(t.purge(d))
+			t.tidy(d)
+		}}
+	}
+	var due time.Duration
+	if d.subscribers == 0 && d.rule.IdleExpiry > 0 {
+		due = t.now + d.rule.IdleExpiry
+	}
+	t.chores.Set(d.idle, due)
+}
+
+// openLane returns the lane for a filter value, creating it if need be. The
+// caller must tidy it afterwards.
+func (t *Table) openLane(d *destination, filter []byte) *lane {
+	if d.rule.FilterHeader == "" {
+		return &d.only
+	}
+	l := d.lanes[string(filter)]
+	if l == nil {
+		if d.lanes == nil {
+			d.lanes = map[string]*lane{}
+		}
+		l = &lane{of: d, filter: string(filter)}
+		d.lanes[l.filter] = l
+		t.Memory.Add(limits.Stored, laneCost+len(filter))
+	}
+	return l
+}
+
+// tidyLane is tidy for a lane, and leaves its destination alone.
+func (t *Table) tidyLane(l *lane) {
+	d := l.of
+	if l != &d.only && l.subscribers == 0 && l.held == nil && l.queue.empty() && d.lanes[l.filter] == l {
+		delete(d.lanes, l.filter)
+		t.Memory.Add(limits.Stored, -laneCost-len(l.filter))
+	}
+}
+
+// eachLane may be given a function that tidies the lane away.
+func (d *destination) eachLane(visit func(*lane)) {
+	visit(&d.only)
+	for _, l := range d.lanes {
+		visit(l)
+	}
+}
+
+// admit counts a new subscriber and returns its lane.
+func (t *Table) admit(name, filter string) (*lane, *limits.Error) {
+	d, err := t.open([]byte(name))
+	if err != nil {
+		return nil, err
+	}
+	if most := d.rule.MaxSubscribers; most > 0 && d.subscribers >= most {
+		return nil, limits.DestinationFull.Errorf("%q has the %d subscribers of max_connections", name, most)
+	}
+	l := t.openLane(d, []byte(filter))
+	d.subscribers++
+	l.subscribers++
+	t.tidy(d)
+	return l, nil
+}
+
+// dismiss undoes admit.
+func (t *Table) dismiss(l *lane) {
+	l.of.subscribers--
+	l.subscribers--
+	t.tidyLane(l)
+	t.tidy(l.of)
+}
+
+func (t *Table) addDepth(d *destination, n int) {
+	d.depth += n
+	t.Counts.Depth += n
+}

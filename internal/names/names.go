@@ -1,0 +1,45 @@
+// Package names matches destination names: against the names and templates of
+// a configuration, and against the wildcard patterns of subscriptions.
+//
+// A name is a directory, which runs through its last slash, and then segments
+// separated by dots. In a pattern the segment "*" stands for any one segment,
+// and at the end ">" stands for one or more and "#" for zero or more.
+package names
+
+import (
+	"bytes"
+	"strings"
+)
+
+// Family returns a name up to the end of its first segment.
+func Family(name []byte) []byte {
+	start := bytes.LastIndexByte(name, '/') + 1
+	if dot := bytes.IndexByte(name[start:], '.'); dot >= 0 {
+		return name[:start+dot]
+	}
+	return name
+}
+
+// Wildcard returns the offset of the first segment that is a wildcard, or -1.
+func Wildcard(name []byte) int {
+	first := -1
+	for i := len(name) - 1; i >= 0 && name[i] != '/'; i-- {
+		if c := name[i]; (c == '*' || c == '>' || c == '#') &&
+			(i == 0 || name[i-1] == '.' || name[i-1] == '/') && (i == len(name)-1 || name[i+1] == '.') {
+			first = i
+		}
+	}
+	return first
+}
+
+// WellFormed reports whether a pattern has ">" and "#" only at its end.
+func WellFormed(pattern string) bool {
+	_, rest := split(pattern)
+	rest = "." + rest
+	return !strings.Contains(rest, ".>.") && !strings.Contains(rest, ".#.")
+}
+
+func split(name string) (directory, segments string) {
+	start := strings.LastIndexByte(name, '/') + 1
+	return name[:start], name[start:]
+}
