@@ -1,0 +1,151 @@
+// Package loop runs a broker: its listeners, and one event loop per core.
+//
+// [Start] returns once the broker is serving, and [Broker.Stop] leaves nothing
+// behind, so any number can come and go in one process:
+//
+//	broker, err := loop.Start(conf.Embedded())
+//	…
+//	defer broker.Stop()
+//	conn, err := net.Dial("tcp", broker.Addr())
+package loop
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+
+	"xtomp/conf"
+	"xtomp/dest"
+	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/reactor"
+)
+
+// A Broker is a running STOMP broker. Its methods are safe for concurrent use.
+type Broker struct {
+	log      zerolog.Logger
+	group    *dispatch.Group
+	reactors []*reactor.Reactor // one for each of the group's loops
+	journal  *journal
+	logins   *pool
+
+	settings  atomic.Pointer[dispatch.Settings]
+	tls       atomic.Pointer[tls.Config]
+	listeners []*listener
+	gate      gate
+
+	// stopping ends the goroutines in workers, which feed the loops.
+	stopping context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+
+	// running is held to read while the loops must stay, and to write by Reload and Stop.
+	running sync.RWMutex
+	stopped bool
+}
+
+// An Option changes how [Start] runs a broker.
+type Option func(*Broker)
+
+// WithLogger has the broker write its log there. By default it logs nothing.
+func WithLogger(log zerolog.Logger) Option { return func(b *Broker) { b.log = log } }
+
+// Start checks the configuration and serves it until [Broker.Stop]. It leaves
+// to its caller the directives that concern a whole process: error_log, pid,
+// worker_rlimit_nofile and admin_listen.
+func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
+	b := &Broker{log: zerolog.Nop()}
+	for _, opt := range opts {
+		opt(b)
+	}
+	cfg, tlsConfig, err := prepare(cfg)
+	if err != nil {
+		return nil, err
+	}
+	b.settings.Store(dispatch.NewSettings(cfg))
+	b.tls.Store(tlsConfig)
+	b.stopping, b.cancel = context.WithCancel(context.Background())
+	b.journal, b.logins = startJournal(b.log), newPool(b.stopping, &b.workers)
+
+	if err = b.listen(cfg.Listen); err == nil {
+		err = b.startLoops(cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)))
+	}
+	if err != nil {
+		b.stopAccepting()
+		b.stopLoops()
+		return nil, err
+	}
+	b.openGate(cfg)
+	for _, l := range b.listeners {
+		b.log.Info().Str("address", l.Addr().String()).Bool("ssl", l.ssl).Bool("websockets", cfg.Websockets).Msg("listening")
+		b.workers.Go(func() { b.accept(l) })
+	}
+	return b, nil
+}
+
+// prepare checks a configuration and returns a copy that its caller cannot change.
+func prepare(cfg *conf.Config) (*conf.Config, *tls.Config, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, nil, err
+	}
+	own := *cfg
+	own.Listen, own.Destinations = slices.Clone(cfg.Listen), slices.Clone(cfg.Destinations)
+	own.WebsocketsOrigin = slices.Clone(cfg.WebsocketsOrigin)
+	tlsConfig, err := loadTLS(&own)
+	return &own, tlsConfig, err
+}
+
+func (b *Broker) startLoops(n int) error {
+	reactors, hosts := make([]*reactor.Reactor, n), make([]dispatch.Host, n)
+	for i := range n {
+		reactors[i] = reactor.New()
+		hosts[i] = reactors[i]
+	}
+	b.group = dispatch.NewGroup(b.settings.Load(), hosts, dispatch.Hooks{
+		Closed:   b.journal.closed,
+		Panicked: b.journal.panicked,
+		Offload:  b.logins.submit,
+		Audit:    func([]dest.Message) {},
+	})
+	for i, d := range b.group.Loops() {
+		if err := reactors[i].Start(d.Turn, b.log); err != nil {
+			return err
+		}
+		b.reactors = append(b.reactors, reactors[i])
+	}
+	return nil
+}
+
+// Addr returns the address of the first listener, as [net.Dial] takes it.
+func (b *Broker) Addr() string { return b.listeners[0].Addr().String() }
+
+// Addrs returns the address of each listener, in the order of the configuration.
+func (b *Broker) Addrs() []net.Addr {
+	addrs := make([]net.Addr, len(b.listeners))
+	for i, l := range b.listeners {
+		addrs[i] = l.Addr()
+	}
+	return addrs
+}
+
+// onEachLoop runs a function on every loop and returns the results in their
+// order. The caller must hold running.
+func onEachLoop[T any](b *Broker, ask func(*dispatch.Dispatcher) T) []T {
+	var done sync.WaitGroup
+	results := make([]T, len(b.reactors))
+	for i, d := range b.group.Loops() {
+		done.Add(1)
+		d.Post(func(d *dispatch.Dispatcher) {
+			defer done.Done()
+			results[i] = ask(d)
+		})
+	}
+	done.Wait()
+	return results
+}

@@ -1,0 +1,142 @@
+package dispatch
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"xtomp/dest"
+	"xtomp/frame"
+	"xtomp/limits"
+)
+
+type opKind uint8
+
+const (
+	opPublish opKind = iota
+	opReply          // publish to a temporary queue
+	opLate           // a reply to a connection of another run: nothing to do
+	opAck
+	opNack
+	opReject // a NACK with requeue:false
+	opCall   // anything rare enough to afford a closure
+)
+
+// An op is one thing for an owner to do.
+type op struct {
+	kind opKind
+	// seq is the frame that asked for it. A publish covers that many frames in
+	// a row as it has messages. Ops with no seq are done even after a refusal.
+	seq      uint64
+	name     []byte
+	route    *route
+	from, to int32  // its messages in the batch
+	id       uint64 // the message that an ACK or NACK names
+	call     func(owner *Dispatcher, b *batch) *limits.Error
+}
+
+// A batch is what one read asks of one owner. The messages of a topic stay in
+// it until the last subscriber has them, however many subscribers there are.
+type batch struct {
+	flight  *flight // nil if no client sent it
+	ops     []op
+	msgs    []dest.Message
+	arena   []byte // has the names and the small messages
+	outside int    // bytes that messages keep beyond the arena
+	size    int    // bytes of all messages
+
+	pool   *sync.Pool
+	users  atomic.Int32 // the owner, and each parcel
+	cost   int
+	memory *limits.Budget
+}
+
+// Batches are recycled, so that steady traffic makes no garbage. They are
+// sorted by the read they were made for, lest a small message pin a large arena.
+var batchPools [3]sync.Pool
+
+// largeMessage is the size from which a message gets memory of its own.
+const largeMessage = 32 << 10
+
+func newBatch(f *flight, readSize int) *batch {
+	pool := &batchPools[0]
+	if readSize > 8<<10 {
+		pool = &batchPools[2]
+	} else if readSize > 1<<10 {
+		pool = &batchPools[1]
+	}
+	b, _ := pool.Get().(*batch)
+	if b == nil {
+		b = &batch{pool: pool}
+	}
+	b.flight = f
+	return b
+}
+
+// reserve makes room in the arena without moving what is there.
+func (b *batch) reserve(n int) {
+	if cap(b.arena)-len(b.arena) < n {
+		b.outside += cap(b.arena)
+		b.arena = make([]byte, 0, max(2*cap(b.arena), cap(b.arena)+n))
+	}
+}
+
+func (b *batch) encode(address []byte, f *frame.Frame) (m dest.Message) {
+	size := dest.EncodedSize(address, f)
+	if size >= largeMessage {
+		b.outside += size
+		m, _ = dest.Encode(make([]byte, 0, size), address, f)
+		return m
+	}
+	b.reserve(size)
+	m, b.arena = dest.Encode(b.arena, address, f)
+	return m
+}
+
+// publish adds a message, to the last op if that is for the same destination.
+func (b *batch) publish(to *target, seq uint64, m dest.Message) {
+	b.msgs = append(b.msgs, m)
+	b.size += len(m.Data)
+	end := int32(len(b.msgs))
+	if b.flight != nil {
+		b.flight.sends = true
+	}
+	if n := len(b.ops); n > 0 {
+		last := &b.ops[n-1]
+		if last.kind == to.kind && last.seq+uint64(last.to-last.from) == seq && bytes.Equal(last.name, to.name) {
+			last.to = end
+			return
+		}
+	}
+	b.reserve(len(to.name))
+	start := len(b.arena)
+	b.arena = append(b.arena, to.name...)
+	b.ops = append(b.ops, op{kind: to.kind, seq: seq, name: b.arena[start:], route: to.route, from: end - 1, to: end})
+}
+
+// sendBatch mails a finished batch to its owner.
+func (d *Dispatcher) sendBatch(owner int, b *batch) {
+	b.cost = int(unsafe.Sizeof(*b)) + cap(b.arena) + b.outside +
+		cap(b.msgs)*int(unsafe.Sizeof(dest.Message{})) + cap(b.ops)*int(unsafe.Sizeof(op{}))
+	b.memory = &d.group.Memory
+	b.memory.Add(limits.Working, b.cost)
+	b.users.Store(1)
+	d.post(owner, func(owner *Dispatcher) { owner.apply(b) })
+}
+
+// release may be called on any loop.
+func (b *batch) release() {
+	if b.users.Add(-1) > 0 {
+		return
+	}
+	b.memory.Add(limits.Working, -b.cost)
+	if b.cost-b.outside > 1<<20 {
+		return
+	}
+	clear(b.ops)
+	clear(b.msgs)
+	b.ops, b.msgs, b.arena = b.ops[:0], b.msgs[:0], b.arena[:0]
+	b.flight, b.memory, b.outside, b.size = nil, nil, 0, 0
+	b.pool.Put(b)
+}

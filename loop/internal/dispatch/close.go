@@ -1,0 +1,146 @@
+package dispatch
+
+import (
+	"cmp"
+	"net"
+	"time"
+
+	"xtomp/frame"
+	"xtomp/limits"
+)
+
+// A connection closes in steps, so that nothing it sent is lost and it can
+// read all that it was sent: its frames settle, its subscriptions end, its
+// receipts and any ERROR are written, its output is shut down, and its input is
+// thrown away until it closes too. Closing with input unread would reset the
+// connection, and the ERROR with it.
+
+// An end says where a connection stops, and why.
+type end struct {
+	at     uint64        // frames from this one on have no effect
+	err    *limits.Error // for the client, unless the end is orderly
+	reason string        // if there is no error
+	detail string
+}
+
+// The reasons for a close that sends no ERROR.
+const (
+	reasonDisconnect = "disconnect" // the client said DISCONNECT
+	reasonClosed     = "closed"     // it just went
+	reasonTruncated  = "truncated"  // it went in the middle of a frame
+	reasonHTTP       = "http"       // its HTTP request was refused
+	reasonWebSocket  = "websocket"  // it broke the WebSocket protocol
+)
+
+// A Close is the story of one connection's end.
+type Close struct {
+	Time    time.Time
+	Session uint64
+	Remote  net.Addr // may be nil
+	User    string
+	// Reason is an error word, or one of disconnect, closed, truncated, http and websocket.
+	Reason string
+	// Detail is one printable line. It is empty if the close was an ordinary one.
+	Detail string
+}
+
+// fail ends the connection because frame seq was refused.
+func (c *Conn) fail(seq uint64, err *limits.Error) { c.finish(end{at: seq, err: err}) }
+
+// cut ends the connection for no fault of any frame, and frees its backlog at once.
+func (c *Conn) cut(err *limits.Error) {
+	c.muted = true
+	c.weed(func(e *entry) bool { return e.sub != nil })
+	c.fail(c.seq+1, err)
+}
+
+// finish starts the close. Of several ends, the one at the earliest frame counts.
+func (c *Conn) finish(e end) {
+	if c.state > ending || c.state == ending && e.at >= c.session.end.at {
+		return
+	}
+	s := c.busy()
+	c.state, s.end = ending, &e
+	s.parser, s.parked, s.backlog = nil, nil, nil
+	c.stopHoldingUp()
+	c.poke()
+}
+
+func (c *Conn) endOfInput() {
+	e := end{at: c.seq + 1, reason: reasonClosed}
+	if c.ws != nil && c.ws.violation != "" {
+		e.reason, e.detail = reasonWebSocket, c.ws.violation
+	} else if c.session != nil && c.session.parser != nil {
+		e.reason, e.detail = reasonTruncated, "the connection ended in the middle of a frame"
+	}
+	c.finish(e)
+}
+
+// sayGoodbye adds the last frame to the output, once everything has settled.
+func (c *Conn) sayGoodbye() {
+	d, s := c.d, c.session
+	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: s.end.reason, Detail: s.end.detail}
+	if c.identity != nil {
+		report.User = c.identity.User
+	}
+	if err := s.end.err; err != nil {
+		report.Reason, report.Detail = string(err.Word), err.Cause
+		f := ErrorFrame(err)
+		if s.receipts.Len() > 0 && s.receipts.At(0).seq == s.end.at {
+			f.Add("receipt-id", s.receipts.At(0).id)
+		}
+		if c.ws == nil || c.ws.upgrade == nil {
+			c.replyFrame(f)
+		}
+	}
+	c.closeWebSocket(s.end.err)
+	for _, tx := range s.transactions {
+		c.discard(tx)
+	}
+	c.state, c.wrote = flushing, d.now
+	d.group.Sessions.Add(-1)
+	d.counts.Closes[report.Reason]++
+	d.group.hooks.Closed(report)
+	c.poke()
+}
+
+// ErrorFrame returns the ERROR that tells a client of a refusal.
+func ErrorFrame(err *limits.Error) *frame.Frame {
+	f := &frame.Frame{Command: frame.Error, Body: []byte(err.Cause)}
+	if f.Add("message", string(err.Word)); err == errNoVersion {
+		f.Add("version", "1.0,1.1,1.2")
+	}
+	return f
+}
+
+// finishClosing is advance for a connection that has said goodbye.
+func (c *Conn) finishClosing() {
+	if c.state == flushing && c.out.Len() == 0 && c.socket.CloseWrite() {
+		c.state, c.heard, c.wrote = lingering, c.d.now, c.d.now
+	}
+	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.gone) || c.broken) {
+		c.close()
+	}
+	c.schedule()
+}
+
+// close ends a connection that has said goodbye, whatever is left unwritten.
+func (c *Conn) close() {
+	if c.state != closed {
+		c.state = closed
+		c.release()
+	}
+}
+
+func (c *Conn) release() {
+	d := c.d
+	c.muted = true
+	c.dropOutput()
+	c.recharge()
+	d.deadlines.Set(&c.deadline, 0)
+	delete(d.conns, c.id)
+	c.socket.Close()
+	d.group.Sockets.Add(-1)
+}
+
+func byID(a, b *Conn) int { return cmp.Compare(a.id, b.id) }

@@ -1,0 +1,30 @@
+package dispatch
+
+import (
+	"maps"
+
+	"xtomp/dest"
+)
+
+// Counts are one loop's totals since it started.
+type Counts struct {
+	// Counts are for the destinations that the loop owns.
+	dest.Counts
+	// Opened connections, of which Connections are still there.
+	Opened      uint64
+	Connections int
+	// Closes are by [Close.Reason].
+	Closes map[string]uint64
+	// Delivered messages were wholly written. Dropped ones were skipped under slow_consumer drop.
+	Delivered, Dropped uint64
+	// Writes are calls on sockets.
+	Writes, BytesIn, BytesOut uint64
+}
+
+// Counts returns the loop's totals. It must be called on the loop.
+func (d *Dispatcher) Counts() Counts {
+	counts := d.counts
+	counts.Counts, counts.Connections, counts.Closes = d.table.Counts, len(d.conns), maps.Clone(counts.Closes)
+	counts.Discarded += d.counts.Discarded
+	return counts
+}

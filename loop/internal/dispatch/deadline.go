@@ -1,0 +1,100 @@
+package dispatch
+
+import (
+	"time"
+
+	"xtomp/internal/timers"
+	"xtomp/internal/ws"
+	"xtomp/limits"
+)
+
+// A connection has one timer, for the earliest of its deadlines. Traffic only
+// moves deadlines later, so it leaves the timer alone, and a timer that fires
+// early is simply set again.
+
+// schedule makes sure that the timer fires no later than it must.
+func (c *Conn) schedule() {
+	due := timers.Earliest(timers.Earliest(c.frameDeadline(), c.silenceDeadline()), timers.Earliest(c.beatDeadline(), c.closeDeadline()))
+	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
+		c.d.deadlines.Set(&c.deadline, due)
+	}
+}
+
+func (c *Conn) checkDeadlines() {
+	d := c.d
+	passed := func(due time.Duration) bool { return due != 0 && due <= d.now }
+	switch {
+	case passed(c.closeDeadline()):
+		c.giveUp()
+	case passed(c.frameDeadline()) && c.state < open:
+		c.cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
+	case passed(c.frameDeadline()):
+		c.cut(limits.Timeout.Errorf("a frame was left unfinished for the %v of timeout", d.settings.Timeout))
+	case passed(c.silenceDeadline()) && c.ws != nil && d.settings.WebsocketsPing && !c.pinged:
+		// A background tab's timers are slowed, but its browser still answers pings.
+		c.pinged, c.heard = true, d.now
+		c.replyRaw(ws.AppendPing(nil))
+	case passed(c.silenceDeadline()):
+		c.cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
+	case passed(c.beatDeadline()):
+		if c.beaten = d.now; c.out.Len() == 0 {
+			c.reply([]byte("\n"))
+		}
+	}
+	c.schedule()
+}
+
+// frameDeadline is when CONNECT, or the frame that has begun, must be complete.
+func (c *Conn) frameDeadline() time.Duration {
+	switch s := c.session; {
+	case c.state < open:
+		return c.opened + c.d.settings.Timeout
+	case c.state == open && !c.paused && s != nil && s.parser != nil:
+		return s.frameStart + c.d.settings.Timeout
+	}
+	return 0
+}
+
+func (c *Conn) silenceDeadline() time.Duration {
+	if c.state != open || c.patience == 0 || c.paused {
+		return 0
+	}
+	return c.heard + c.patience
+}
+
+func (c *Conn) beatDeadline() time.Duration {
+	if c.state != open || c.beatEvery == 0 {
+		return 0
+	}
+	return max(c.wrote, c.beaten) + c.beatEvery
+}
+
+// closeDeadline is when to stop waiting for a client that has had its goodbye.
+func (c *Conn) closeDeadline() time.Duration {
+	switch last := c.wrote + c.d.settings.Timeout; c.state {
+	case flushing:
+		return last
+	case lingering:
+		return min(last, c.heard+c.d.lingerTime())
+	default:
+		return 0
+	}
+}
+
+// lingerTime is how long a closing client must be silent before we take it
+// that no more input is on its way.
+func (d *Dispatcher) lingerTime() time.Duration {
+	if d.draining {
+		return 20 * time.Millisecond
+	}
+	return 2 * time.Second
+}
+
+func (c *Conn) giveUp() {
+	d := c.d
+	if c.state == lingering && d.now < c.wrote+d.settings.Timeout && c.socket.Unsent() > 0 {
+		c.heard = d.now // one more byte from the client would cost it what is still on its way
+		return
+	}
+	c.close()
+}

@@ -1,0 +1,39 @@
+package dispatch
+
+import "xtomp/limits"
+
+// A broker stops in three steps, each taken by every loop before the next.
+// They must be called on the loop.
+
+// StopReading takes no more input, and reports whether all that was taken has
+// had its effect. Call it until it does.
+func (d *Dispatcher) StopReading() (settled bool) {
+	d.draining, settled = true, true
+	for _, c := range d.conns {
+		c.throttle()
+		settled = settled && (c.state != open || c.settled() && !c.waiting())
+	}
+	return settled
+}
+
+// Dismiss has each connection told of the shutdown once its output is written,
+// and reports whether all have gone. Call it until they have.
+func (d *Dispatcher) Dismiss() (gone bool) {
+	for _, c := range d.conns {
+		c.fail(c.seq+1, errShutdown)
+		c.schedule()
+	}
+	return len(d.conns) == 0
+}
+
+// Abandon closes the connections that are left, with the ERROR if it fits.
+func (d *Dispatcher) Abandon() {
+	for _, c := range d.conns {
+		c.cut(errShutdown)
+		c.advance()
+		c.flush()
+		c.close()
+	}
+}
+
+var errShutdown = limits.Shutdown.Errorf("the broker is stopping")

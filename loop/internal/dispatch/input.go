@@ -1,0 +1,213 @@
+package dispatch
+
+import (
+	"xtomp/frame"
+	"xtomp/limits"
+)
+
+const (
+	// A publisher is paused once this many of its bytes are not yet written to
+	// subscribers. It sets how large writes can grow under load.
+	connectionWindow = 512 << 10
+	// Once a loop's publishers have this much out together, each gets only one
+	// read at a time.
+	loopWindow = 4 << 20
+	// Small frames weigh little, so their bookkeeping has bounds of its own.
+	maxFlights, maxWaitingReplies = 256, 16384
+
+	// strangerHeaderSize bounds what a client can make us keep before it logs in.
+	strangerHeaderSize = 16 << 10
+	// idleBodySize bounds the body of a frame that has no use for one.
+	idleBodySize = 4 << 10
+)
+
+// errWait says that a frame cannot be handled until earlier ones have settled.
+var errWait = &limits.Error{}
+
+func (d *Dispatcher) newParser() *frame.Parser { return &frame.Parser{BodyLimit: d.bodyLimit} }
+
+// take handles the STOMP bytes of one read.
+func (c *Conn) take(in []byte) {
+	s := c.busy()
+	if !c.waiting() {
+		in = c.parse(in)
+	}
+	if c.state < ending {
+		s.backlog = append(s.backlog, in...)
+	}
+	c.ship()
+	c.sendReceipts()
+	c.rest()
+}
+
+// resume goes on with input that had to wait.
+func (c *Conn) resume() {
+	s := c.session
+	if f := s.parked; f != nil {
+		s.parked = nil
+		c.dispatch(f, nil)
+	}
+	if len(s.backlog) > 0 {
+		s.backlog = c.parse(s.backlog)
+	}
+	if len(s.backlog) == 0 {
+		s.backlog = nil
+	}
+}
+
+// parse handles frames until one must wait, and returns the input that is left.
+// The loop's one parser serves everybody, unless a frame is left unfinished in
+// it: then the connection keeps it.
+func (c *Conn) parse(in []byte) (rest []byte) {
+	d, s := c.d, c.session
+	p := s.parser
+	if p == nil {
+		p = d.parser
+	}
+	d.reader, d.readSize = c, len(in)
+	for len(in) > 0 && c.state < ending && c.state != loggingIn && s.parked == nil && s.committing == nil {
+		p.Version, p.MaxHeaders, p.MaxHeaderSize = c.version, d.settings.MaxHeaders, d.settings.MaxHeaderSize
+		if c.state == greeting {
+			p.MaxHeaderSize = min(p.MaxHeaderSize, strangerHeaderSize)
+		}
+		if !p.InFrame() {
+			s.frameStart = d.now
+		}
+		f, n, err := p.Next(in)
+		if in = in[n:]; f != nil {
+			c.seq++
+			c.dispatch(f, err)
+		}
+	}
+	d.reader, d.readSize = nil, 0
+	switch s.parser = nil; {
+	case c.state >= ending || !p.InFrame():
+		p.Reset()
+		d.parser = p
+	case p == d.parser:
+		s.parser, d.parser = p, d.newParser()
+	default:
+		s.parser = p
+	}
+	return in
+}
+
+// bodyLimit is [frame.Parser.BodyLimit]. It refuses what it can before the body is read.
+func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
+	if c := d.reader; head.Command == frame.Send {
+		if c.state != open {
+			return 0, notConnected(head)
+		}
+		to, err := c.resolve(head)
+		if err != nil {
+			return 0, err
+		}
+		return to.route.MaxMessageSize, nil
+	}
+	return idleBodySize, nil
+}
+
+// dispatch handles frame number c.seq, which comes with an error if it could not be parsed.
+func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) {
+	id, wanted := f.Get("receipt")
+	greeted := c.state == open
+	if err == nil {
+		err = checkLength("receipt", id)
+	}
+	if err == nil {
+		err = c.handle(f)
+	}
+	if err == errWait {
+		c.session.parked = f.Clone()
+		return
+	}
+	if wanted && (greeted || err != nil) {
+		c.session.receipts.Push(receipt{c.seq, string(id)})
+	}
+	if err != nil {
+		c.fail(c.seq, err)
+	}
+}
+
+func (c *Conn) handle(f *frame.Frame) *limits.Error {
+	if f.Command == frame.Connect || f.Command == frame.Stomp {
+		return c.connect(f)
+	}
+	if c.state != open {
+		return notConnected(f)
+	}
+	tx, err := c.transactionOf(f)
+	if err != nil {
+		return err
+	}
+	switch f.Command {
+	case frame.Send:
+		return c.send(f, tx)
+	case frame.Ack, frame.Nack:
+		return c.ack(f, tx)
+	case frame.Subscribe:
+		return c.subscribe(f)
+	case frame.Unsubscribe:
+		return c.unsubscribe(f)
+	case frame.Begin:
+		return c.begin(f)
+	case frame.Commit:
+		return c.commit(tx)
+	case frame.Abort:
+		c.discard(tx)
+		return nil
+	case frame.Disconnect:
+		c.finish(end{at: c.seq + 1, reason: reasonDisconnect})
+		return nil
+	default:
+		return limits.Syntax.Errorf("%s is a frame for a broker to send, not a client", f.Command)
+	}
+}
+
+// throttle pauses the socket while its input could only pile up.
+func (c *Conn) throttle() {
+	d, pause := c.d, false
+	if c.state < ending {
+		pause = d.draining || c.waiting() || c.replies >= d.settings.MaxPending
+		if s := c.session; s != nil && !pause {
+			crowded := d.inFlight >= min(loopWindow, int(d.settings.MaxMemory)/32/len(d.group.loops))
+			pause = s.inFlight >= connectionWindow || s.inFlight > 0 && crowded ||
+				len(s.flights) >= maxFlights || s.receipts.Len()+s.held.Len() >= maxWaitingReplies
+		}
+	}
+	if pause == c.paused {
+		return
+	}
+	// The silence of a paused client is our doing, so its clocks start again.
+	c.paused, c.heard = pause, d.now
+	if c.session != nil {
+		c.session.frameStart = d.now
+	}
+	if err := c.socket.Pause(pause); err != nil {
+		c.cut(limits.General.Errorf("the socket could not be watched: %v", err))
+	}
+}
+
+func notConnected(f *frame.Frame) *limits.Error {
+	return limits.Syntax.Errorf("%s came before CONNECT", f.Command)
+}
+
+func checkLength(header string, value []byte) *limits.Error {
+	if len(value) > limits.NameCeiling {
+		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)
+	}
+	return nil
+}
+
+// number reads an optional header that must be a plain decimal.
+func number(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
+	value, present := f.Get(header)
+	if !present {
+		return 0, false, nil
+	}
+	n, ok := frame.Number(value)
+	if !ok {
+		return 0, true, limits.Syntax.Errorf("%s %.40q is not a plain decimal number", header, value)
+	}
+	return n, true, nil
+}

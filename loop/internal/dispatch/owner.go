@@ -1,0 +1,116 @@
+package dispatch
+
+import (
+	"xtomp/limits"
+)
+
+// apply does what a batch asks of this loop's destinations.
+func (d *Dispatcher) apply(b *batch) {
+	var (
+		seq uint64
+		err *limits.Error
+	)
+	f := b.flight
+	if n := uint64(len(b.msgs)); n > 0 {
+		first := d.group.messageIDs.Add(n) - n
+		for i := range b.msgs {
+			b.msgs[i].Number(first + uint64(i))
+		}
+	}
+	defer func() {
+		if fault := d.recovered(recover()); fault != nil && f != nil {
+			seq, err = f.first, fault
+		}
+		// What follows from a frame is mailed before the answer that leads to its receipt.
+		d.carryOut()
+		if f != nil {
+			d.answer(f, seq, err)
+		}
+		b.release()
+	}()
+
+	d.effort += 10 * (len(b.ops) + len(b.msgs))
+	for i := range b.ops {
+		o := &b.ops[i]
+		if f != nil && !f.verdict.allows(o.seq) {
+			continue
+		}
+		switch done, refusal := d.do(b, o); {
+		case refusal == nil:
+		case f == nil:
+			d.counts.Discarded++
+		case err == nil || o.seq+uint64(done) < seq:
+			seq, err = o.seq+uint64(done), refusal
+			f.verdict.refuse(seq)
+		}
+	}
+}
+
+// do returns how many of the op's frames it had done when it met a refusal.
+func (d *Dispatcher) do(b *batch, o *op) (done int, err *limits.Error) {
+	switch o.kind {
+	case opPublish:
+		done, err = d.table.Publish(o.name, b.msgs[o.from:o.to])
+		d.pack(b, o.name, o.route)
+	case opReply:
+		done, err = d.deliverReplies(b, o.name, b.msgs[o.from:o.to])
+	case opAck:
+		d.table.Ack(b.flight.conn.id, o.id)
+	case opNack, opReject:
+		d.table.Nack(b.flight.conn.id, o.id, o.kind == opNack)
+	case opCall:
+		err = o.call(d, b)
+	case opLate:
+	}
+	return done, err
+}
+
+// pack puts the broadcasts of one publish into the parcels for their loops.
+func (d *Dispatcher) pack(b *batch, topic []byte, r *route) {
+	effects := &d.table.Effects
+	for _, cast := range effects.Broadcasts {
+		p := d.parcelFor(cast.Audience.Place, b)
+		p.add(run{msgs: cast.Messages, audience: cast.Audience, topic: topic, policy: r.policy})
+	}
+	clear(effects.Broadcasts)
+	effects.Broadcasts = effects.Broadcasts[:0]
+
+	for _, msgs := range effects.Audited {
+		d.group.hooks.Audit(msgs)
+	}
+	effects.Audited = nil
+}
+
+// carryOut must follow every use of the table that can move a message.
+func (d *Dispatcher) carryOut() {
+	d.sendParcels()
+	effects := &d.table.Effects
+	for _, consumer := range effects.Served {
+		if msgs := consumer.Take(); msgs != nil {
+			s := consumer.Local.(*subscription)
+			d.post(s.conn.d.index, func(*Dispatcher) { s.lend(msgs) })
+		}
+	}
+	clear(effects.Served)
+	effects.Served = effects.Served[:0]
+
+	for _, letter := range effects.DeadLetters {
+		d.Inject(letter.Destination, letter.Message)
+	}
+	effects.DeadLetters = nil
+}
+
+// sendReports tells queues what their consumers' sockets have taken.
+func (d *Dispatcher) sendReports() {
+	for _, s := range d.reporting {
+		c := s.consumer
+		messages, bytes := c.messages, c.bytes
+		c.messages, c.bytes = 0, 0
+		d.post(int(s.owner), func(owner *Dispatcher) {
+			owner.table.Written(&c.Consumer, messages, bytes)
+			owner.carryOut()
+		})
+	}
+	clear(d.reporting)
+	d.reporting = d.reporting[:0]
+}

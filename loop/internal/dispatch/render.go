@@ -1,0 +1,187 @@
+package dispatch
+
+import (
+	"bytes"
+	"strconv"
+
+	"xtomp/dest"
+	"xtomp/frame"
+	"xtomp/internal/ws"
+)
+
+// A rendering is the front of an output as bytes, ready for one write. A loop
+// has just one. After a fan-out most outputs hold the same runs, so one
+// rendering serves a whole crowd: as it is where subscription ids are equal,
+// and with the id overwritten where they are only of equal length.
+type rendering struct {
+	pieces [][]byte
+	size   int
+	ends   []int // where each frame ends
+
+	buf      []byte // has all but the large messages, which are not copied
+	used     int    // how much of buf is in pieces
+	prefixes []int  // where in buf each frame's prefix starts
+	head     []byte // for putting one frame's extra headers together
+	rest     [][]byte
+
+	// What it shows, if it can be used again.
+	entries []entry
+	whole   bool          // those entries were all of an output
+	only    *subscription // whose prefix all frames have, if they agree
+	ws      bool
+	version frame.Version
+}
+
+const (
+	// From this size on it is cheaper to point the kernel at a message than to copy it.
+	copyLimit = 2 << 10
+	maxPieces = 1000
+)
+
+func (r *rendering) forget() {
+	clear(r.entries)
+	r.entries = r.entries[:0]
+}
+
+// render returns about so many bytes from the front of the output, less what
+// is written already. The frames are always rendered whole.
+func (r *rendering) render(c *Conn, most int) [][]byte {
+	if !r.fits(c) {
+		r.fill(c, most+c.offset)
+	}
+	if c.offset == 0 {
+		return r.pieces
+	}
+	skip, pieces := c.offset, r.pieces
+	for len(pieces[0]) <= skip {
+		skip, pieces = skip-len(pieces[0]), pieces[1:]
+	}
+	r.rest = append(r.rest[:0], pieces...)
+	r.rest[0] = r.rest[0][skip:]
+	return r.rest
+}
+
+// fits reports whether the rendering shows this output, or could be made to.
+func (r *rendering) fits(c *Conn) bool {
+	n := len(r.entries)
+	if n == 0 || n > c.out.Len() || r.whole && n < c.out.Len() || r.ws != (c.ws != nil) || r.version != c.version {
+		return false
+	}
+	first := c.out.At(0).sub
+	for i := range r.entries {
+		have, want := &r.entries[i], c.out.At(i)
+		if have.run != want.run || have.from != want.from || have.to != want.to ||
+			have.dropped != want.dropped || have.gap != want.gap || have.sub.acks != want.sub.acks {
+			return false
+		}
+		if r.only != nil && want.sub != first || r.only == nil && have.sub.prefix != want.sub.prefix {
+			return false
+		}
+	}
+	return r.only == nil || r.only.prefix == first.prefix || r.retarget(first)
+}
+
+// retarget overwrites the subscription id in every frame, if the new one is as long.
+func (r *rendering) retarget(s *subscription) bool {
+	const start = len("MESSAGE\nsubscription:")
+	old, id := r.only.prefix[start:], s.prefix[start:]
+	if len(old) != len(id) || r.only.binary != s.binary {
+		return false
+	}
+	same := 0
+	for old[same] == id[same] {
+		same++
+	}
+	id = id[same : len(id)-1]
+	for _, at := range r.prefixes {
+		copy(r.buf[at+start+same:], id)
+	}
+	r.only = s
+	return true
+}
+
+func (r *rendering) fill(c *Conn, most int) {
+	r.forget()
+	clear(r.pieces)
+	r.pieces, r.ends, r.prefixes, r.buf, r.used, r.size = r.pieces[:0], r.ends[:0], r.prefixes[:0], r.buf[:0], 0, 0
+	r.ws, r.version, r.only = c.ws != nil, c.version, c.out.At(0).sub
+
+	room, reusable, capacity := true, true, cap(r.buf)
+	for i := 0; room && i < c.out.Len(); i++ {
+		e := c.out.At(i)
+		r.entries = append(r.entries, *e)
+		if e.sub != r.only {
+			r.only = nil
+		}
+		reusable = reusable && e.sub != nil
+		for j := e.from; room && j < e.to; j++ {
+			if m := &e.run.msgs[j]; e.sub == nil {
+				r.add(m.Data)
+			} else {
+				r.addMessage(e, m, j == e.from)
+			}
+			r.ends = append(r.ends, r.size)
+			room = r.size < most && len(r.pieces) < maxPieces
+		}
+	}
+	r.cut()
+	r.whole = room
+	// If buf has moved, earlier pieces are not in it and cannot be retargeted.
+	if !reusable || cap(r.buf) != capacity {
+		r.forget()
+	}
+}
+
+func (r *rendering) addMessage(e *entry, m *dest.Message, first bool) {
+	s, data := e.sub, m.Data
+	r.head = r.head[:0]
+	if s.acks {
+		r.addNumber("ack:", m.ID)
+	}
+	if m.Deliveries > 1 {
+		r.addNumber("redelivered:true\ndelivery-count:", uint64(m.Deliveries))
+	}
+	if first && e.dropped > 0 {
+		r.addNumber("dropped:", uint64(e.dropped))
+	}
+	if first && e.gap {
+		r.head = append(r.head, "gap:true\n"...)
+	}
+	if m.Escaped && r.version != frame.V12 {
+		for data[0] != '\n' {
+			var line []byte
+			line, data, _ = bytes.Cut(data, []byte("\n"))
+			r.head = frame.ParseHeader(line).Append(r.head, r.version)
+		}
+	}
+
+	before := len(r.buf)
+	if r.ws {
+		r.buf = ws.AppendHeader(r.buf, !m.Binary && !s.binary, len(s.prefix)+len(r.head)+len(data))
+	}
+	r.prefixes = append(r.prefixes, len(r.buf))
+	r.buf = append(append(r.buf, s.prefix...), r.head...)
+	r.size += len(r.buf) - before
+	r.add(data)
+}
+
+func (r *rendering) addNumber(name string, n uint64) {
+	r.head = append(strconv.AppendUint(append(r.head, name...), n, 10), '\n')
+}
+
+func (r *rendering) add(data []byte) {
+	r.size += len(data)
+	if len(data) < copyLimit {
+		r.buf = append(r.buf, data...)
+		return
+	}
+	r.cut()
+	r.pieces = append(r.pieces, data)
+}
+
+// cut makes a piece of what has been added to buf since the last one.
+func (r *rendering) cut() {
+	if r.used < len(r.buf) {
+		r.pieces, r.used = append(r.pieces, r.buf[r.used:]), len(r.buf)
+	}
+}

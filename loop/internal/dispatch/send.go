@@ -1,0 +1,149 @@
+package dispatch
+
+import (
+	"bytes"
+	"time"
+
+	"xtomp/dest"
+	"xtomp/frame"
+	"xtomp/internal/names"
+	"xtomp/internal/timers"
+	"xtomp/limits"
+)
+
+// A target is where a connection's SEND goes. The dispatcher remembers the
+// last one, since the next frame usually goes the same way.
+type target struct {
+	sender  uint64 // the connection that may send there; 0 if none is remembered
+	written []byte // the destination header
+
+	kind    opKind
+	name    []byte // what its owner calls it
+	address []byte // what its MESSAGE calls it
+	route   *route
+	owner   int
+}
+
+// resolve returns the target of a SEND, valid until the next call.
+func (c *Conn) resolve(f *frame.Frame) (*target, *limits.Error) {
+	to := &c.d.target
+	name, present := f.Get("destination")
+	if to.sender == c.id && bytes.Equal(to.written, name) {
+		return to, nil
+	}
+	if !present {
+		return nil, noDestination(f)
+	}
+	to.sender, to.written = 0, append(to.written[:0], name...)
+	resolve := c.resolveConfigured
+	if isTempName(name) || isReplyName(name) {
+		resolve = c.resolveReply
+	}
+	if err := resolve(to); err != nil {
+		return nil, err
+	}
+	to.sender = c.id
+	return to, nil
+}
+
+func (c *Conn) resolveConfigured(to *target) *limits.Error {
+	name := to.written
+	if err := checkLength("destination", name); err != nil {
+		return err
+	}
+	if names.Wildcard(name) >= 0 {
+		return limits.DestinationUnknown.Errorf("%q has a wildcard, which only SUBSCRIBE may use", name)
+	}
+	r, err := c.d.settings.find(name)
+	if err != nil {
+		return err
+	}
+	to.kind, to.name, to.address, to.route, to.owner = opPublish, name, name, r, c.d.group.owner(name, r.rule.Queue)
+	return c.checkWrite(r, name)
+}
+
+// find returns the route for a name that has no wildcard.
+func (s *Settings) find(name []byte) (*route, *limits.Error) {
+	r := s.routes.Find(name)
+	// A template would take padding for part of the name.
+	if r == nil || len(name) == 0 || r.rule.Template && padded(name) {
+		return nil, limits.DestinationUnknown.Errorf("%q matches no configured destination", name)
+	}
+	return r, nil
+}
+
+func padded(name []byte) bool { return len(bytes.TrimSpace(name)) != len(name) }
+
+func noDestination(f *frame.Frame) *limits.Error {
+	return limits.DestinationUnknown.Errorf("%s has no destination header", f.Command)
+}
+
+func (c *Conn) send(f *frame.Frame, tx *transaction) *limits.Error {
+	to, err := c.resolve(f)
+	if err != nil {
+		return err
+	}
+	if tx == nil && c.mustWaitToSend(to) {
+		return errWait
+	}
+	expires, err := c.inspect(f, to.route)
+	if err != nil {
+		return err
+	}
+	if tx != nil {
+		return c.sendLater(tx, to, f, expires)
+	}
+	b := c.batchFor(to.owner, c.seq)
+	m := b.encode(to.address, f)
+	m.Expires = expires
+	b.publish(to, c.seq, m)
+	return nil
+}
+
+// inspect deals with the headers of a SEND that mean something to the broker,
+// and returns when the message expires.
+func (c *Conn) inspect(f *frame.Frame, r *route) (expires time.Duration, err *limits.Error) {
+	if name := r.rule.FilterHeader; name != "" {
+		if _, ok := f.Get(name); !ok {
+			return 0, limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
+		}
+	}
+	if r.DedupWindow > 0 {
+		id, _ := f.Get("dedup-id")
+		if err := checkLength("dedup-id", id); err != nil {
+			return 0, err
+		}
+	}
+	if err := c.publicizeReplyTo(f); err != nil {
+		return 0, err
+	}
+
+	now := c.d.now
+	at, _, err := number(f, "expires")
+	if err != nil {
+		return 0, err
+	}
+	if at > 0 {
+		expires = now + milliseconds(max(0, at-c.d.host.Now().UnixMilli()))
+	}
+	after, present, err := number(f, "expiration")
+	if present {
+		// It expires once its last millisecond is over, so 0 still reaches a waiting consumer.
+		expires = timers.Earliest(expires, now+milliseconds(after)+time.Millisecond)
+	}
+	return expires, err
+}
+
+// Inject publishes a message of the broker's own, fresh from [dest.Encode]. No
+// client waits for it, so a refusal is only counted. It must be called on the loop.
+func (d *Dispatcher) Inject(name string, m dest.Message) {
+	to := &target{kind: opPublish, name: []byte(name), route: d.settings.routes.Find([]byte(name))}
+	if to.route == nil {
+		d.counts.Discarded++
+		return
+	}
+	b := newBatch(nil, 0)
+	b.outside += cap(m.Data)
+	b.publish(to, 0, m)
+	d.sendBatch(d.group.owner(to.name, to.route.rule.Queue), b)
+}

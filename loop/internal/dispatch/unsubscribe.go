@@ -1,0 +1,96 @@
+package dispatch
+
+import (
+	"xtomp/frame"
+	"xtomp/limits"
+)
+
+func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
+	id, byID := f.Get("id")
+	if !byID {
+		var present bool
+		if id, present = f.Get("destination"); !present {
+			return limits.IDRequired.Errorf("UNSUBSCRIBE needs an id or destination header")
+		}
+	}
+	if err := checkLength("id", id); err != nil {
+		return err
+	}
+	s := c.subs.get(string(id))
+	if s == nil && !byID {
+		for other := range c.subs.all() {
+			if other.name == string(id) && (s == nil || other.id < s.id) {
+				s = other
+			}
+		}
+	}
+	if s == nil {
+		return nil
+	}
+	if c.session.held.Len() > 0 {
+		return errWait // they may be for its messages
+	}
+	for part := s; part != nil; part = part.next {
+		if !part.joined {
+			return errWait
+		}
+	}
+	c.retire(s, true)
+	for c.stale = true; s != nil; s = s.next {
+		s.retired = true
+	}
+	return nil
+}
+
+// retire ends a subscription here at once, and at its owner by mail. An
+// orderly end lets a message that is partly written be finished.
+func (c *Conn) retire(s *subscription, orderly bool) {
+	c.subs.remove(s)
+	for ; s != nil; s = s.next {
+		switch {
+		case !s.joined:
+		case s.consumer != nil:
+			c.cancel(s, orderly)
+		default:
+			a := s.audience.handle
+			s.audience.remove(s)
+			c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) { owner.table.Leave(a) })
+		}
+	}
+}
+
+// cancel gives a consumer's messages back to its queue.
+func (c *Conn) cancel(s *subscription, orderly bool) {
+	c.stale, s.retired = true, true
+	c.d.sendReports() // the owner must know exactly what was written
+	partial := c.offset > 0 && c.out.At(0).sub == s
+	c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
+		owner.table.Cancel(&s.consumer.Consumer, partial, orderly)
+	})
+	s.consumer.finishing = partial && orderly && !s.acks
+}
+
+// abandon returns a message that a cancelled consumer was allowed to finish and never will.
+func (d *Dispatcher) abandon(s *subscription) {
+	if s == nil || s.consumer == nil || !s.consumer.finishing {
+		return
+	}
+	s.consumer.finishing = false
+	d.post(int(s.owner), func(owner *Dispatcher) {
+		owner.table.Cancel(&s.consumer.Consumer, true, false)
+		owner.carryOut()
+	})
+}
+
+// retireAll ends the subscriptions of a connection that is closing. Topic
+// messages that are in its output stay there, since nobody else will get them.
+func (c *Conn) retireAll() {
+	c.muted = true
+	for s := range c.subs.all() {
+		if s.consumer != nil && c.d.draining {
+			c.subs.remove(s) // the queue ends too, so what is in the output had better go out
+			continue
+		}
+		c.retire(s, c.session.end.err == nil)
+	}
+}

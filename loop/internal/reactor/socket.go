@@ -1,0 +1,150 @@
+package reactor
+
+import (
+	"net"
+	"unsafe"
+
+	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/sys/unix"
+)
+
+// A Socket is one connection on a loop. It never buffers: what the kernel does
+// not take stays with the caller, who can share it among sockets.
+type Socket struct {
+	r    *Reactor
+	peer Peer
+	conn gnet.Conn // nil once gnet has let go
+	// fd is -1 once closed. The number may be another client's by then, so
+	// nothing may remember it.
+	fd     int32
+	paused bool
+	armed  bool // the peer is waiting for Writable
+}
+
+// Write offers the kernel up to 1,024 pieces, none empty, and returns how many
+// bytes it took. If that is not all, [Peer.Writable] will follow.
+func (s *Socket) Write(pieces [][]byte) (int, error) {
+	iovecs, size := s.r.iovecs[:0], 0
+	for _, p := range pieces {
+		iovecs = append(iovecs, unix.Iovec{Base: &p[0]})
+		iovecs[len(iovecs)-1].SetLen(len(p))
+		size += len(p)
+	}
+	s.r.iovecs = iovecs
+
+	// These calls cannot block, so the scheduler need not hear of them. Unlike
+	// write, they skip the file layer and can decline SIGPIPE.
+	var n uintptr
+	var errno unix.Errno
+	if len(pieces) == 1 {
+		n, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd),
+			uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(size), unix.MSG_NOSIGNAL, 0, 0)
+	} else {
+		header := unix.Msghdr{Iov: &iovecs[0]}
+		header.SetIovlen(len(iovecs))
+		n, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL)
+	}
+	clear(iovecs)
+
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, s.watch()
+	case errno != 0:
+		return 0, errno
+	case int(n) < size:
+		return int(n), s.watch()
+	}
+	return size, nil
+}
+
+// Pause stops input, or starts it again. One read may still arrive after a pause.
+//
+// The socket leaves gnet's poller altogether. Were it left there with no
+// events, a reset would still make gnet close it with its input unread.
+func (s *Socket) Pause(paused bool) error {
+	if s.conn == nil || s.paused == paused {
+		return nil
+	}
+	s.paused = paused
+	op := unix.EPOLL_CTL_ADD
+	if paused {
+		op = unix.EPOLL_CTL_DEL
+	}
+	return control(s.r.bell.gnetPoller, op, int(s.fd), unix.EPOLLIN, int(s.fd))
+}
+
+// CloseWrite ends the output, and reports that it has.
+func (s *Socket) CloseWrite() bool {
+	_ = unix.Shutdown(int(s.fd), unix.SHUT_WR) // it fails only if the peer has gone
+	return true
+}
+
+// Unsent returns the bytes that the kernel has taken and the other end has not.
+// A unix socket has none: its output goes straight to the reader's queue.
+func (s *Socket) Unsent() int {
+	if _, isUnix := s.RemoteAddr().(*net.UnixAddr); isUnix {
+		return 0
+	}
+	n, _ := unix.IoctlGetInt(int(s.fd), unix.SIOCOUTQ)
+	return n
+}
+
+// RemoteAddr returns the other end's address, or nil after [Peer.Ended].
+func (s *Socket) RemoteAddr() net.Addr {
+	if s.conn == nil {
+		return nil
+	}
+	return s.conn.RemoteAddr()
+}
+
+// Close closes the socket, after which its peer hears nothing. It must not be
+// called from [Peer.Received] or [Peer.Ended], where gnet is still using it.
+func (s *Socket) Close() {
+	s.unwatch()
+	if conn := s.conn; conn != nil {
+		s.conn = nil
+		_ = conn.EventLoop().Close(conn) // it complains of a paused socket, and closes it
+	} else if s.fd >= 0 {
+		_ = unix.Close(int(s.fd))
+	}
+	delete(s.r.detached, s)
+	s.fd = -1
+}
+
+// detach keeps the socket open past the end of its input, at which gnet closes
+// its own descriptor. Without a spare one, the remaining output is lost.
+func (s *Socket) detach() {
+	armed := s.armed
+	s.unwatch()
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		fd = -1
+	}
+	s.conn, s.fd, s.r.detached[s] = nil, int32(fd), true
+	if armed && s.watch() != nil {
+		s.peer.Writable() // its next write will tell it what is wrong
+	}
+}
+
+func (s *Socket) watch() error {
+	if s.armed {
+		return nil
+	}
+	op := unix.EPOLL_CTL_MOD
+	if s.r.watched[s.fd] == nil {
+		op = unix.EPOLL_CTL_ADD
+	}
+	err := control(s.r.bell.poller, op, int(s.fd), unix.EPOLLOUT|unix.EPOLLONESHOT, int(s.fd))
+	if err == nil {
+		s.armed, s.r.watched[s.fd] = true, s
+	}
+	return err
+}
+
+func (s *Socket) unwatch() {
+	if s.r.watched[s.fd] == s {
+		_ = control(s.r.bell.poller, unix.EPOLL_CTL_DEL, int(s.fd), 0, 0)
+		delete(s.r.watched, s.fd)
+	}
+	s.armed = false
+}

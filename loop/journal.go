@@ -1,0 +1,129 @@
+package loop
+
+import (
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"xtomp/limits"
+	"xtomp/loop/internal/dispatch"
+)
+
+// A journal logs closes on behalf of the loops, which must not wait for a log.
+// It writes only so many lines a second for each reason, so that a client can
+// neither flood the log nor crowd out another's trouble.
+type journal struct {
+	log     zerolog.Logger
+	entries chan dispatch.Close
+	missed  atomic.Int64 // entries that did not fit the channel
+	done    chan struct{}
+}
+
+const linesPerReason = 10
+
+// reasonPanic marks an entry whose detail is a contained panic.
+const reasonPanic = "panic"
+
+func startJournal(log zerolog.Logger) *journal {
+	j := &journal{log: log, entries: make(chan dispatch.Close, 512), done: make(chan struct{})}
+	go j.write()
+	return j
+}
+
+func (j *journal) stop() {
+	close(j.entries)
+	<-j.done
+}
+
+func (j *journal) closed(c dispatch.Close) {
+	if levelOf(c) < max(j.log.GetLevel(), zerolog.GlobalLevel()) && c.Detail == "" {
+		return
+	}
+	select {
+	case j.entries <- c:
+	default:
+		j.missed.Add(1)
+	}
+}
+
+// refused records a connection that never reached a loop.
+func (j *journal) refused(remote net.Addr, why *limits.Error) {
+	j.closed(dispatch.Close{Time: time.Now(), Remote: remote, Reason: string(why.Word), Detail: why.Cause})
+}
+
+func (j *journal) panicked(value any, stack []byte) {
+	j.closed(dispatch.Close{Time: time.Now(), Reason: reasonPanic, Detail: fmt.Sprintf("%v\n%s", value, stack)})
+}
+
+func levelOf(c dispatch.Close) zerolog.Level {
+	switch {
+	case c.Reason == reasonPanic || c.Reason == string(limits.General):
+		return zerolog.ErrorLevel
+	case c.Detail == "" || c.Reason == string(limits.Shutdown):
+		return zerolog.DebugLevel
+	default:
+		return zerolog.WarnLevel
+	}
+}
+
+func (j *journal) write() {
+	defer close(j.done)
+	seen := map[string]int{}    // by reason, in this second
+	var second <-chan time.Time // nil while nothing happens, so that an idle broker sleeps
+	for {
+		select {
+		case c, ok := <-j.entries:
+			if !ok {
+				j.summarize(seen)
+				return
+			}
+			if event := j.log.WithLevel(levelOf(c)); event.Enabled() {
+				if seen[c.Reason]++; seen[c.Reason] <= linesPerReason {
+					describe(event, c)
+				}
+			}
+			if second == nil {
+				second = time.After(time.Second)
+			}
+		case <-second:
+			j.summarize(seen)
+			second = nil
+		}
+	}
+}
+
+func describe(event *zerolog.Event, c dispatch.Close) {
+	if c.Reason == reasonPanic {
+		event.Str("cause", c.Detail).Msg("a fault in the broker was contained; please report it")
+		return
+	}
+	event.Str("reason", c.Reason)
+	if c.Detail != "" {
+		event.Str("cause", c.Detail)
+	}
+	if c.Session != 0 {
+		event.Uint64("session", c.Session)
+	}
+	if c.Remote != nil {
+		event.Stringer("remote", c.Remote)
+	}
+	if c.User != "" {
+		event.Str("user", c.User)
+	}
+	event.Msg("connection closed")
+}
+
+func (j *journal) summarize(seen map[string]int) {
+	for reason, n := range seen {
+		if n > linesPerReason {
+			j.log.Warn().Str("reason", reason).Int("count", n-linesPerReason).Msg("more connections closed than were logged")
+		}
+	}
+	if n := j.missed.Swap(0); n > 0 && len(seen) > 0 {
+		j.log.Warn().Int64("count", n).Msg("more connections closed than were logged")
+	}
+	clear(seen)
+}

@@ -1,0 +1,86 @@
+package loop
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"xtomp/conf"
+)
+
+// A listener is one listen directive, bound.
+type listener struct {
+	net.Listener
+	web, ssl bool
+}
+
+func (b *Broker) listen(configured []conf.Listener) error {
+	// Keepalive is what finds a dead peer that promised no heart-beats.
+	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{
+		Enable: true, Idle: time.Minute, Interval: 15 * time.Second, Count: 4,
+	}}
+	config.SetMultipathTCP(false) // it adds a layer to every write
+	for _, c := range configured {
+		if c.Network == "unix" {
+			removeStaleSocket(c.Address)
+		}
+		l, err := config.Listen(context.Background(), c.Network, c.Address)
+		if err != nil {
+			return err
+		}
+		b.listeners = append(b.listeners, &listener{Listener: l, web: c.Web || isWebPort(c.Address), ssl: c.SSL})
+	}
+	return nil
+}
+
+// isWebPort goes by the port that was asked for, so that a free one is never a web port by chance.
+func isWebPort(address string) bool {
+	_, text, _ := net.SplitHostPort(address)
+	port, _ := strconv.Atoi(text)
+	return port == 80 || port == 81 || port >= 8000 && port <= 8099
+}
+
+// removeStaleSocket clears away what a killed broker left, and nothing else.
+func removeStaleSocket(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	c, err := net.DialTimeout("unix", path, time.Second)
+	if err == nil {
+		_ = c.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // if this fails, listening says why
+	}
+}
+
+// loadTLS returns nil if no listener needs it.
+func loadTLS(cfg *conf.Config) (*tls.Config, error) {
+	if !slices.ContainsFunc(cfg.Listen, func(l conf.Listener) bool { return l.SSL }) {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(cfg.SSLCertificate, cfg.SSLCertificateKey)
+	if err != nil {
+		return nil, fmt.Errorf("ssl_certificate %s with ssl_certificate_key %s: %w", cfg.SSLCertificate, cfg.SSLCertificateKey, err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	if cfg.SSLClientCertificate != "" {
+		pem, err := os.ReadFile(cfg.SSLClientCertificate)
+		if err != nil {
+			return nil, fmt.Errorf("ssl_client_certificate: %w", err)
+		}
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		if !config.ClientCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ssl_client_certificate %s has no certificate in PEM form", cfg.SSLClientCertificate)
+		}
+	}
+	return config, nil
+}

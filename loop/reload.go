@@ -1,0 +1,76 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"xtomp/conf"
+	"xtomp/loop/internal/dispatch"
+)
+
+var errStopped = errors.New("the broker has stopped")
+
+// Reload puts a new configuration into force without dropping a connection,
+// except those that it no longer allows. Destinations that it leaves out stay
+// until a restart, so that no stored message is lost. If it returns an error,
+// nothing has changed.
+func (b *Broker) Reload(cfg *conf.Config) error {
+	b.running.Lock()
+	defer b.running.Unlock()
+	if b.stopped {
+		return errStopped
+	}
+	cfg, tlsConfig, err := prepare(cfg)
+	if err != nil {
+		return err
+	}
+	old := b.settings.Load()
+	var kept []string
+	for _, d := range old.Destinations {
+		if !slices.ContainsFunc(cfg.Destinations, func(other conf.Destination) bool { return other.Name == d.Name }) {
+			cfg.Destinations, kept = append(cfg.Destinations, d), append(kept, d.Name)
+		}
+	}
+	settings := dispatch.NewSettings(cfg)
+	if err := checkReload(old, settings); err != nil {
+		return err
+	}
+	if len(kept) > 0 {
+		b.log.Warn().Strs("destinations", kept).Msg("these are no longer configured, and stay until a restart")
+	}
+
+	b.settings.Store(settings)
+	b.tls.Store(tlsConfig)
+	b.limitSessions(cfg)
+	onEachLoop(b, func(d *dispatch.Dispatcher) bool {
+		d.Configure(settings)
+		return true
+	})
+	return nil
+}
+
+// checkReload refuses the changes that need a restart.
+func checkReload(old, next *dispatch.Settings) error {
+	var changed string
+	switch {
+	case !slices.Equal(old.Listen, next.Listen):
+		changed = "listen"
+	case old.AdminListen != next.AdminListen:
+		changed = "admin_listen"
+	case old.Loops != next.Loops:
+		changed = "loops"
+	case !reflect.DeepEqual(old.Cluster, next.Cluster):
+		changed = "cluster"
+	}
+	if changed != "" {
+		return fmt.Errorf("a change to %s needs a restart", changed)
+	}
+	for _, d := range next.Destinations {
+		if was, now := old.Kind(d.Name), next.Kind(d.Name); was != "" && was != now {
+			return fmt.Errorf("changing destination %q from a %s to a %s needs a restart", d.Name, was, now)
+		}
+	}
+	return nil
+}
