@@ -1,14 +1,22 @@
 package cli
 
 import (
+	"bufio"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
+	"net"
 	"os"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sys/unix"
 )
 
 func TestMain(m *testing.M) {
@@ -21,7 +29,10 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"await":   scriptAwait,
 			"keypair": scriptKeyPair,
+			"login":   scriptLogin,
+			"signal":  scriptSignal,
 		},
 	})
 }
@@ -37,5 +48,44 @@ func scriptKeyPair(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	for i, block := range []*pem.Block{{Type: "CERTIFICATE", Bytes: certificate}, {Type: "PRIVATE KEY", Bytes: key}} {
 		ts.Check(os.WriteFile(ts.MkAbs(args[i]), pem.EncodeToMemory(block), 0o600))
+	}
+}
+
+// scriptPatience is far longer than any step takes, even on a busy machine.
+const scriptPatience = 30 * time.Second
+
+// scriptAwait is "await FILE REGEXP", which waits until the file matches.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile(args[1])
+	for deadline := time.Now().Add(scriptPatience); ; time.Sleep(5 * time.Millisecond) {
+		text, _ := os.ReadFile(ts.MkAbs(args[0]))
+		if pattern.Match(text) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("%s never matched:\n%s", args[0], text)
+		}
+	}
+}
+
+// scriptSignal is "signal NAME PIDFILE".
+func scriptSignal(ts *testscript.TestScript, _ bool, args []string) {
+	pid, err := strconv.Atoi(strings.TrimSpace(ts.ReadFile(args[1])))
+	ts.Check(err)
+	ts.Check(unix.Kill(pid, unix.SignalNum("SIG"+args[0])))
+}
+
+// scriptLogin is "login SOCKET PASSCODE", which connects as the user app.
+func scriptLogin(ts *testscript.TestScript, refused bool, args []string) {
+	conn, err := net.Dial("unix", ts.MkAbs(args[0]))
+	ts.Check(err)
+	defer conn.Close()
+	ts.Check(conn.SetDeadline(time.Now().Add(scriptPatience)))
+	_, err = fmt.Fprintf(conn, "CONNECT\nlogin:app\npasscode:%s\n\n\x00", args[1])
+	ts.Check(err)
+	reply, err := bufio.NewReader(conn).ReadString(0)
+	ts.Check(err)
+	if strings.HasPrefix(reply, "CONNECTED") == refused {
+		ts.Fatalf("the broker answered %q", reply)
 	}
 }

@@ -1,5 +1,121 @@
 package cli
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 
-func serve(*configSource) error { return errors.New("this build cannot serve yet") }
+	"xtomp/conf"
+	"xtomp/internal/logging"
+	"xtomp/loop"
+)
+
+// A server is a running broker and the process around it.
+type server struct {
+	source *configSource
+	// initial is the configuration at start, which still rules what a reload cannot change.
+	initial *conf.Config
+	log     *logging.Log
+	broker  *loop.Broker
+}
+
+// serve runs a broker until it is told to stop.
+func serve(source *configSource) error {
+	// Signals are caught before anything can show that the broker is up. A
+	// burst of reloads cannot crowd out a stop, which has a channel of its own.
+	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 2)
+	signal.Notify(reloads, syscall.SIGHUP)
+	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
+	signal.Ignore(syscall.SIGPIPE) // losing the log's reader must not lose the queues
+
+	cfg, warnings, err := source.load()
+	if err != nil {
+		return err
+	}
+	s := &server{source: source, initial: cfg}
+	if s.log, err = logging.Open(cfg.ErrorLog); err != nil {
+		return fmt.Errorf("error_log: %w", err)
+	}
+	defer s.log.Close()
+	s.adopt(cfg, warnings)
+	if err := setDescriptorLimit(cfg.WorkerRlimitNofile); err != nil {
+		s.log.Notify(err.Error())
+	}
+
+	if s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger)); err != nil {
+		return err
+	}
+	// Only now: a second broker that fails to listen must leave the first one's file alone.
+	if err := writePID(cfg.PID); err != nil {
+		s.broker.Stop()
+		return err
+	}
+	defer removePID(cfg.PID)
+
+	for {
+		select {
+		case <-reloads:
+			s.reload()
+		case sig := <-stops:
+			s.log.Info().Stringer("signal", sig).Msg("draining; a second signal exits at once")
+			return s.drain(stops)
+		}
+	}
+}
+
+// adopt applies what a configuration says about the process, and can say again.
+func (s *server) adopt(cfg *conf.Config, warnings []string) {
+	logging.SetLevel(cfg.LogLevel)
+	setMemoryLimit(cfg.MaxMemory)
+	for _, warning := range warnings {
+		s.log.Notify(warning)
+	}
+}
+
+func (s *server) reload() {
+	if err := s.log.Reopen(); err != nil {
+		s.log.Error().Err(err).Msg("cannot reopen the log")
+	}
+	if err := s.reconfigure(); err != nil {
+		s.log.Error().Err(err).Msg("reload refused; nothing has changed")
+		return
+	}
+	s.log.Info().Msg("reloaded")
+}
+
+func (s *server) reconfigure() error {
+	// A file caught half saved, or a pipe that was read at start, would load as
+	// the defaults and so turn authentication off.
+	if info, err := os.Stat(s.source.file); err == nil && info.Size() == 0 {
+		return fmt.Errorf("%s is empty, or cannot be read twice", s.source.file)
+	}
+	cfg, warnings, err := s.source.load()
+	if err != nil {
+		return err
+	}
+	if err := s.broker.Reload(cfg); err != nil {
+		return err
+	}
+	if old := s.initial; cfg.ErrorLog != old.ErrorLog || cfg.PID != old.PID || cfg.WorkerRlimitNofile != old.WorkerRlimitNofile {
+		warnings = append(warnings, "a change to error_log's target, pid or worker_rlimit_nofile waits for a restart")
+	}
+	s.adopt(cfg, warnings)
+	return nil
+}
+
+// drain stops the broker, and waits for that unless another signal comes.
+func (s *server) drain(stops <-chan os.Signal) error {
+	stopped := make(chan struct{})
+	go func() {
+		s.broker.Stop()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+		return nil
+	case <-stops:
+		return errors.New("stopped by a second signal, without draining")
+	}
+}
