@@ -1,0 +1,64 @@
+# `make help` lists the targets. Tools are installed into .bin, outside go.mod.
+
+LINT_VERSION := v2.15.0
+NFPM_VERSION := v2.48.0
+LINT := .bin/golangci-lint-$(LINT_VERSION)/golangci-lint
+NFPM := .bin/nfpm-$(NFPM_VERSION)/nfpm
+
+VERSION  ?= $(shell sed -n 's/^var String = "\(.*\)"/\1/p' internal/version/version.go)
+FUZZTIME ?= 5m
+# The race detector needs cgo, and so a C compiler.
+RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
+# Every build tag that hides code from a plain `go build`.
+TAGS     := interop,soak
+
+.DEFAULT_GOAL := build
+.PHONY: help build test lint interop dist bench compare fuzz soak simulate clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build ./xtomp
+	go build -ldflags '-X xtomp/internal/version.String=$(VERSION)' -o xtomp .
+
+test: ## Run the tests, with the race detector if there is a C compiler
+	go test $(RACE) ./...
+
+lint: $(LINT) ## Run go vet and golangci-lint on all code
+	go vet -tags $(TAGS) ./...
+	$(LINT) run --allow-parallel-runners --build-tags $(TAGS) ./...
+
+interop: ## Install real STOMP clients and Chromium, and test with them
+	test/interop/install.sh
+	go test -tags interop -count=1 $(ARGS) ./test/interop
+
+dist: $(NFPM) ## Build archives and Debian packages into dist/ (VERSION=1.2.3)
+	NFPM=$(NFPM) deploy/dist.sh '$(VERSION)'
+
+bench: build ## Measure fan-out (ARGS are passed on)
+	./xtomp bench fanout $(ARGS)
+
+compare: build ## Measure xtomp beside other brokers (ARGS are passed on)
+	go build -o .bin/nats-server github.com/nats-io/nats-server/v2
+	PATH='$(CURDIR)/.bin':"$$PATH" ./xtomp bench compare $(ARGS)
+
+fuzz: ## Run every fuzz target in turn (FUZZTIME=5m each)
+	@grep -rEo --include='*_test.go' '^func Fuzz\w*' . | sort | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+	done
+
+soak: ## Run ten minutes of mixed healthy and faulty traffic
+	go test -tags soak -count=1 -timeout 30m -v ./test/soak $(ARGS)
+
+simulate: ## Run the long deterministic simulation
+	go test -count=1 -timeout 60m -run Simulat ./loop/... $(ARGS)
+
+clean: ## Remove all that these targets built or installed in the checkout
+	rm -rf xtomp .bin dist test/interop/node_modules
+
+$(LINT):
+	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NFPM):
+	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
