@@ -35,11 +35,7 @@ func (b *Budget) Add(use Use, bytes int) { b.used[use].Add(int64(bytes)) }
 // Store counts bytes as [Stored] if they fit, and reports whether they did.
 // History does not stand in their way: see [Budget.Crowded].
 func (b *Budget) Store(bytes int) bool {
-	if b.used[Stored].Add(int64(bytes)) > b.storeLimit() {
-		b.Add(Stored, -bytes)
-		return false
-	}
-	return true
+	return addWithin(&b.used[Stored], int64(bytes), b.storeLimit())
 }
 
 // Used returns the bytes counted, of every use.
@@ -59,3 +55,14 @@ func (b *Budget) Crowded() bool {
 // storeLimit leaves a quarter for working memory, so that consumers can still
 // connect and drain a broker that is full.
 func (b *Budget) storeLimit() int64 { return b.Limit() / 4 * 3 }
+
+// addWithin adds n if the sum stays within the limit. Adding first and undoing
+// it on failure would make a neighbour refuse what fits.
+func addWithin(count *atomic.Int64, n, limit int64) bool {
+	for was := count.Load(); was+n <= limit; was = count.Load() {
+		if count.CompareAndSwap(was, was+n) {
+			return true
+		}
+	}
+	return false
+}

@@ -18,13 +18,7 @@ func (q *Quota) Limit() int { return int(q.limit.Load()) }
 func (q *Quota) Used() int { return int(q.used.Load()) }
 
 // Take counts one more if it fits, and reports whether it did.
-func (q *Quota) Take() bool {
-	if q.used.Add(1) > q.limit.Load() {
-		q.used.Add(-1)
-		return false
-	}
-	return true
-}
+func (q *Quota) Take() bool { return addWithin(&q.used, 1, q.limit.Load()) }
 
 // Add counts n more whether or not they fit. A negative n gives them back.
 func (q *Quota) Add(n int) { q.used.Add(int64(n)) }
