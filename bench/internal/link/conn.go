@@ -55,10 +55,11 @@ type Conn struct {
 	scratch []byte
 
 	// These belong to the loop.
-	loop    *Loop
-	fd      int
-	unsent  []byte
-	blocked bool // waiting for room to write
+	loop      *Loop
+	fd        int
+	unsent    []byte
+	blocked   bool // waiting for room to write
+	hangingUp bool // once all is sent
 }
 
 // Dial connects without greeting the broker.
@@ -130,12 +131,14 @@ func (c *Conn) write(data []byte) error {
 	return plain(err)
 }
 
-// HangUp closes the sending half, which makes a broker close the rest.
+// HangUp closes the sending half after any replies, which makes a broker close the rest.
 func (c *Conn) HangUp() {
 	if c.stream == nil {
 		c.loop.mu.Lock()
 		defer c.loop.mu.Unlock()
-		_ = unix.Shutdown(c.fd, unix.SHUT_WR) // fails only if it has ended already
+		if c.hangingUp = true; c.fd >= 0 {
+			c.loop.flush(c)
+		}
 	} else if half, ok := socket(c.stream).(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 	} else {

@@ -208,6 +208,9 @@ func (l *Loop) flush(c *Conn) {
 	if n > 0 {
 		c.unsent = c.unsent[:copy(c.unsent, c.unsent[n:])]
 	}
+	if c.hangingUp && len(c.unsent) == 0 {
+		_ = unix.Shutdown(c.fd, unix.SHUT_WR) // fails only if it has ended already
+	}
 	if blocked := len(c.unsent) > 0; blocked != c.blocked {
 		events := uint32(unix.EPOLLIN)
 		if c.blocked = blocked; blocked {

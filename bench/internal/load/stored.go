@@ -28,7 +28,11 @@ func (r *run) depth() error {
 	if err := f.connectSubscribers(); err != nil {
 		return err
 	}
-	return f.collect("drain", r.Messages)
+	if err := f.collect("drain", r.Messages); err != nil {
+		return err
+	}
+	f.leave() // which lets the last acknowledgements through
+	return nil
 }
 
 // resume gives a topic some history, then has everyone ask for it at once.

@@ -139,9 +139,17 @@ func startActiveMQ(ctx context.Context, p *Peer, java string, _ Options) error {
 		return configErr
 	}
 	home := activeMQHome()
-	cmd := exec.Command(java, "-Xms2g", "-Xmx2g", "-XX:-UsePerfData",
-		"-Dactivemq.home="+home, "-Dactivemq.base="+p.dir, "-Dactivemq.conf="+p.dir, "-Dactivemq.data="+p.dir,
-		"-jar", filepath.Join(home, "bin", "activemq.jar"), "start", "xbean:file:"+config)
+	args := []string{
+		"-Xms2g", "-Xmx2g", "-XX:-UsePerfData",
+		"-Dactivemq.home=" + home, "-Dactivemq.base=" + p.dir, "-Dactivemq.conf=" + p.dir, "-Dactivemq.data=" + p.dir,
+		"-jar", filepath.Join(home, "bin", "activemq.jar"),
+	}
+	// With no logging set up, it tells its release only when asked.
+	const release = `ActiveMQ (\d\S+)`
+	about, _ := exec.CommandContext(ctx, java, append(args, "--version")...).Output()
+	if m := regexp.MustCompile(release).FindSubmatch(about); m != nil {
+		p.version.Store(string(m[1]))
+	}
 	p.Protocol = wire.STOMP{Host: "/"}
-	return p.launchOn(ctx, ports[0], cmd, `ActiveMQ (\d\S+)`)
+	return p.launchOn(ctx, ports[0], exec.Command(java, append(args, "start", "xbean:file:"+config)...), release)
 }

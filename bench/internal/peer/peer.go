@@ -31,6 +31,7 @@ type Kind struct {
 	// Setup says how it is configured, for readers who want to know if that is fair.
 	Setup string
 	// Warmup is the load that it needs once, after starting, to reach its speed.
+	// On two cores, the JVM keeps getting faster for over twenty seconds.
 	Warmup time.Duration
 
 	find  func() (program string, err error)
@@ -43,7 +44,7 @@ var Kinds = []Kind{
 	{Bare, "one thread writes ready-made frames to every subscriber, parsing nothing", time.Second, os.Executable, startBare},
 	{NATS, "default configuration, its own protocol", time.Second, findNATS, startNATS},
 	{RabbitMQ, "STOMP plugin, transient messages, no management plugin", 3 * time.Second, findRabbitMQ, startRabbitMQ},
-	{ActiveMQ, "stomp+nio, no persistence, advisories or JMX, 2 GB heap", 8 * time.Second, findActiveMQ, startActiveMQ},
+	{ActiveMQ, "stomp+nio, no persistence, advisories or JMX, 2 GB heap", 40 * time.Second, findActiveMQ, startActiveMQ},
 }
 
 // Lookup returns the kind with this name.
