@@ -55,10 +55,12 @@ func (t *Table) Peek(name string, n int) (msgs []Message) {
 	if d == nil {
 		return nil
 	}
-	d.eachLane(func(l *lane) {
-		if l.queue != nil {
-			for e := l.queue.waiting.front; e != nil && len(msgs) < n; e = e.next {
-				msgs = append(msgs, e.value.Message)
+	d.lanesWhile(func(l *lane) bool {
+		if q := l.queue; q != nil {
+			for _, from := range []*list[entry]{&q.waiting, &q.delayed} {
+				for e := from.front; e != nil && len(msgs) < n; e = e.next {
+					msgs = append(msgs, e.value.Message)
+				}
 			}
 		}
 		for i := 0; l.held != nil && i < l.held.pages.Len() && len(msgs) < n; i++ {
@@ -68,36 +70,53 @@ func (t *Table) Peek(name string, n int) (msgs []Message) {
 			}
 			msgs = append(msgs, page[:min(len(page), n-len(msgs))]...)
 		}
+		return len(msgs) < n
 	})
 	return msgs
 }
 
-// Purge deletes the messages that wait in a queue or a held topic, and returns
-// how many there were. Consumers keep what they hold.
-func (t *Table) Purge(name string) int {
+// Purge deletes the messages that wait in a queue or a held topic, next first,
+// and returns how many it deleted. It stops once that reaches most, though a
+// held topic lets go of all for one filter value together. Consumers keep what they hold.
+func (t *Table) Purge(name string, most int) int {
 	d := t.byName[name]
 	if d == nil {
 		return 0
 	}
 	defer t.tidy(d)
-	return t.purge(d)
+	return t.purgeSome(d, most)
 }
 
-func (t *Table) purge(d *destination) int {
+func (t *Table) purge(d *destination) int { return t.purgeSome(d, math.MaxInt) }
+
+func (t *Table) purgeSome(d *destination, most int) int {
 	before := d.depth
-	d.eachLane(func(l *lane) {
+	more := func() bool { return before-d.depth < most }
+	d.lanesWhile(func(l *lane) bool {
 		if q := l.queue; q != nil {
 			for _, from := range []*list[entry]{&q.waiting, &q.delayed} {
-				for from.front != nil {
+				for from.front != nil && more() {
 					t.remove(from.front)
 				}
 			}
 		}
-		if l.held != nil {
+		if l.held != nil && more() {
 			l.held.joins = math.MaxInt
 			t.trimHeld(l)
 		}
 		t.tidyLane(l)
+		return more()
 	})
 	return before - d.depth
+}
+
+// lanesWhile visits lanes until visit returns false. It may tidy them away.
+func (d *destination) lanesWhile(visit func(*lane) bool) {
+	if visit(&d.only) {
+		for _, l := range d.lanes {
+			if !visit(l) {
+				return
+			}
+		}
+	}
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
-	"xtomp/dest"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
 )
@@ -34,6 +33,8 @@ type Broker struct {
 	reactors []*reactor.Reactor // one for each of the group's loops
 	journal  *journal
 	logins   *pool
+	audit    audit
+	stats    stats
 
 	settings  atomic.Pointer[dispatch.Settings]
 	tls       atomic.Pointer[tls.Config]
@@ -76,12 +77,17 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	if err = b.listen(cfg.Listen); err == nil {
 		err = b.startLoops(cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)))
 	}
+	if err == nil {
+		// Last, so that a broker that cannot start leaves another's file alone.
+		err = b.audit.configure(cfg, b.log)
+	}
 	if err != nil {
 		b.stopAccepting()
 		b.stopLoops()
 		return nil, err
 	}
 	b.openGate(cfg)
+	b.startStats()
 	for _, l := range b.listeners {
 		b.log.Info().Str("address", l.Addr().String()).Bool("ssl", l.ssl).Bool("websockets", cfg.Websockets).Msg("listening")
 		b.workers.Go(func() { b.accept(l) })
@@ -111,7 +117,7 @@ func (b *Broker) startLoops(n int) error {
 		Closed:   b.journal.closed,
 		Panicked: b.journal.panicked,
 		Offload:  b.logins.submit,
-		Audit:    func([]dest.Message) {},
+		Audit:    b.audit.record,
 	})
 	for i, d := range b.group.Loops() {
 		if err := reactors[i].Start(d.Turn, b.log); err != nil {

@@ -2,7 +2,10 @@ package loop
 
 import (
 	"fmt"
+	"maps"
 	"net"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,15 +23,41 @@ type journal struct {
 	entries chan dispatch.Close
 	missed  atomic.Int64 // entries that did not fit the channel
 	done    chan struct{}
+
+	mu         sync.Mutex // which no loop takes
+	turnedAway map[string]uint64
+	recent     []Close // oldest first
 }
 
-const linesPerReason = 10
+const linesPerReason, recentCloses = 10, 100
+
+// A Close is the story of a connection that ended badly or was refused.
+type Close struct {
+	Time time.Time
+	// Session is 0 if the connection was refused before it had one.
+	Session uint64
+	// Remote is the client's address, and User its authenticated name, if known.
+	Remote, User string
+	// Reason is an error word, or one of disconnect, closed, truncated, http, websocket and tls.
+	Reason string
+	// Cause is one line that says more.
+	Cause string
+}
+
+// RecentCloses returns the last 100 closes that were not orderly, newest first.
+func (b *Broker) RecentCloses() []Close {
+	b.journal.mu.Lock()
+	defer b.journal.mu.Unlock()
+	closes := slices.Clone(b.journal.recent)
+	slices.Reverse(closes)
+	return closes
+}
 
 // reasonPanic marks an entry whose detail is a contained panic.
 const reasonPanic = "panic"
 
 func startJournal(log zerolog.Logger) *journal {
-	j := &journal{log: log, entries: make(chan dispatch.Close, 512), done: make(chan struct{})}
+	j := &journal{log: log, entries: make(chan dispatch.Close, 512), done: make(chan struct{}), turnedAway: map[string]uint64{}}
 	go j.write()
 	return j
 }
@@ -51,7 +80,38 @@ func (j *journal) closed(c dispatch.Close) {
 
 // refused records a connection that never reached a loop.
 func (j *journal) refused(remote net.Addr, why *limits.Error) {
+	j.mu.Lock()
+	j.turnedAway[string(why.Word)]++
+	j.mu.Unlock()
 	j.closed(dispatch.Close{Time: time.Now(), Remote: remote, Reason: string(why.Word), Detail: why.Cause})
+}
+
+// refusals counts those by reason.
+func (j *journal) refusals() map[string]uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return maps.Clone(j.turnedAway)
+}
+
+func (j *journal) remember(c dispatch.Close) {
+	if c.Detail == "" || c.Reason == reasonPanic {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.recent = append(j.recent[max(0, len(j.recent)+1-recentCloses):],
+		Close{Time: c.Time, Session: c.Session, Remote: addressText(c.Remote), User: c.User, Reason: c.Reason, Cause: c.Detail})
+}
+
+// addressText has one word for all unix sockets, whose clients have no names.
+func addressText(a net.Addr) string {
+	switch a.(type) {
+	case nil:
+		return ""
+	case *net.UnixAddr:
+		return "local"
+	}
+	return a.String()
 }
 
 func (j *journal) panicked(value any, stack []byte) {
@@ -80,6 +140,7 @@ func (j *journal) write() {
 				j.summarize(seen)
 				return
 			}
+			j.remember(c)
 			if event := j.log.WithLevel(levelOf(c)); event.Enabled() {
 				if seen[c.Reason]++; seen[c.Reason] <= linesPerReason {
 					describe(event, c)

@@ -37,6 +37,9 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	if err := checkReload(old, settings); err != nil {
 		return err
 	}
+	if err := b.audit.configure(cfg, b.log); err != nil {
+		return err
+	}
 	if len(kept) > 0 {
 		b.log.Warn().Strs("destinations", kept).Msg("these are no longer configured, and stay until a restart")
 	}
@@ -48,6 +51,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 		d.Configure(settings)
 		return true
 	})
+	b.stats.reload()
 	return nil
 }
 

@@ -64,5 +64,6 @@ func (b *Broker) stopLoops() {
 	for _, r := range b.reactors {
 		r.Close()
 	}
+	b.audit.stop(max(time.Second, b.settings.Load().DrainTimeout))
 	b.journal.stop()
 }

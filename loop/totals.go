@@ -1,0 +1,103 @@
+package loop
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"xtomp/loop/internal/dispatch"
+)
+
+// Totals describe a whole broker. The unsigned fields count from its start.
+type Totals struct {
+	// Started is when the broker started.
+	Started time.Time
+
+	// Connections are open now, of the MaxConnections allowed and the Opened ever.
+	Connections, MaxConnections int
+	Opened                      uint64
+	// Closes counts closed and refused connections by [Close.Reason].
+	Closes map[string]uint64
+
+	// Topics and Queues exist now, with Depth messages waiting, held or unacknowledged.
+	Topics, Queues, Depth int
+	// Memory is the bytes that count toward MaxMemory.
+	Memory, MaxMemory int64
+
+	// Accepted messages, and the Repeats that a dedup-id kept out.
+	Accepted, Repeats uint64
+	// Delivered counts whole messages written to subscribers, and Dropped
+	// those that they skipped under slow_consumer drop.
+	Delivered, Dropped uint64
+	// Expired messages, and those Discarded with no dead letter to show for it.
+	Expired, Discarded uint64
+	// Logged messages are in the message log. Unlogged ones should be, and are not.
+	Logged, Unlogged uint64
+	// BytesIn were read from clients, and BytesOut written to them in so many Writes.
+	BytesIn, BytesOut, Writes uint64
+}
+
+// ErrNotFound reports that there is no such destination or connection.
+var ErrNotFound = errors.New("not found")
+
+// Totals returns the broker's totals. It asks every loop, so an answer also
+// shows that none is stuck. Like all that inspects a broker, it fails once
+// [Broker.Stop] has begun.
+func (b *Broker) Totals() (Totals, error) {
+	if err := b.hold(); err != nil {
+		return Totals{}, err
+	}
+	defer b.running.RUnlock()
+	return b.totals(), nil
+}
+
+func (b *Broker) totals() Totals {
+	g := b.group
+	t := Totals{
+		Started: g.Started(), MaxConnections: g.Sessions.Limit(), Closes: b.journal.refusals(),
+		Memory: g.Memory.Used(), MaxMemory: g.Memory.Limit(),
+		Logged: b.audit.written.Load(), Unlogged: b.audit.lost.Load(),
+	}
+	for _, c := range onEachLoop(b, (*dispatch.Dispatcher).Counts) {
+		t.Connections, t.Opened = t.Connections+c.Connections, t.Opened+c.Opened
+		t.Topics, t.Queues, t.Depth = t.Topics+c.Topics, t.Queues+c.Queues, t.Depth+c.Depth
+		t.Accepted, t.Repeats = t.Accepted+c.Accepted, t.Repeats+c.Repeats
+		t.Delivered, t.Dropped = t.Delivered+c.Delivered, t.Dropped+c.Dropped
+		t.Expired, t.Discarded = t.Expired+c.Expired, t.Discarded+c.Discarded
+		t.BytesIn, t.BytesOut, t.Writes = t.BytesIn+c.BytesIn, t.BytesOut+c.BytesOut, t.Writes+c.Writes
+		for reason, n := range c.Closes {
+			t.Closes[reason] += n
+		}
+	}
+	return t
+}
+
+// hold keeps the loops running until the caller unlocks running. It fails at
+// once during a drain, which may be long.
+func (b *Broker) hold() error {
+	if b.stopping.Err() != nil {
+		return errStopped
+	}
+	if b.running.RLock(); b.stopped {
+		b.running.RUnlock()
+		return errStopped
+	}
+	return nil
+}
+
+// surveyLoops is onEachLoop for an answer that takes many turns.
+func surveyLoops[T any](b *Broker, start func(d *dispatch.Dispatcher, done func(T))) []T {
+	var answered sync.WaitGroup
+	results := make([]T, len(b.reactors))
+	for i, d := range b.group.Loops() {
+		answered.Add(1)
+		d.Post(func(d *dispatch.Dispatcher) {
+			start(d, func(result T) {
+				results[i] = result
+				answered.Done()
+			})
+		})
+	}
+	answered.Wait()
+	return results
+}
