@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"net"
@@ -72,34 +71,6 @@ func (d *Dispatcher) SurveyStats(done func([]dest.Status)) {
 	walk(d, all, visit, func() { done(found) })
 }
 
-// A Ranking keeps the first Limit of what it is offered, in the order of Compare.
-type Ranking[T any] struct {
-	Limit   int
-	Compare func(a, b T) int
-	// Offered counts all that was offered, kept or not.
-	Offered int
-
-	kept []T
-	full bool // kept starts with Limit values, in order
-}
-
-// Offer keeps v if it may be among the first.
-func (r *Ranking[T]) Offer(v T) {
-	if r.Offered++; r.full && r.Compare(v, r.kept[r.Limit-1]) >= 0 {
-		return
-	}
-	if r.kept = append(r.kept, v); len(r.kept) >= 2*r.Limit {
-		r.First()
-	}
-}
-
-// First returns what is kept, in order.
-func (r *Ranking[T]) First() []T {
-	slices.SortFunc(r.kept, r.Compare)
-	r.kept, r.full = r.kept[:min(len(r.kept), r.Limit)], len(r.kept) >= r.Limit
-	return r.kept
-}
-
 // WalkDestinations visits the destinations that the loop owns.
 func (d *Dispatcher) WalkDestinations(visit func(dest.Status), done func()) {
 	walk(d, d.table.All(), visit, done)
@@ -146,7 +117,6 @@ type ConnStatus struct {
 	Subscriptions int
 	Pending       int // bytes of output, history included
 	Paused        bool
-	Closing       bool
 }
 
 // WalkConnections visits the loop's connections.
@@ -154,7 +124,7 @@ func (d *Dispatcher) WalkConnections(visit func(ConnStatus), done func()) {
 	walk(d, maps.Values(d.conns), func(c *Conn) {
 		s := ConnStatus{
 			Session: c.id, Remote: c.socket.RemoteAddr(), WebSocket: c.ws != nil, Opened: d.group.start.Add(c.opened - time.Second),
-			Subscriptions: c.subs.count(), Pending: c.pending + c.replay, Paused: c.paused, Closing: c.state >= ending,
+			Subscriptions: c.subs.count(), Pending: c.pending + c.replay, Paused: c.paused,
 		}
 		if c.identity != nil {
 			s.User = c.identity.User
@@ -172,7 +142,7 @@ func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
 			}
 		}
 	}
-	slices.SortFunc(names, cmp.Compare)
+	slices.Sort(names)
 	return names
 }
 
