@@ -3,7 +3,8 @@ package dest
 // A pattern is a wildcard and those who subscribe to it.
 type pattern struct {
 	text      string
-	audiences map[seat]*Audience
+	audiences map[seat]*node[*Audience]
+	order     list[*Audience] // the same, oldest first
 }
 
 // A seat tells a pattern's audiences apart. Subscribers who may read different
@@ -19,17 +20,18 @@ type seat struct {
 func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
 	p := t.patterns.Get(text)
 	if p == nil {
-		p = &pattern{text: text, audiences: map[seat]*Audience{}}
+		p = &pattern{text: text, audiences: map[seat]*node[*Audience]{}}
 		t.patterns.Set(text, p)
 	}
-	a := p.audiences[seat{place, viewer}]
-	if a == nil {
-		a = &Audience{Place: place, pattern: p, viewer: viewer}
-		p.audiences[seat{place, viewer}] = a
+	n := p.audiences[seat{place, viewer}]
+	if n == nil {
+		n = &node[*Audience]{value: &Audience{Place: place, pattern: p, viewer: viewer}}
+		p.audiences[seat{place, viewer}] = n
+		p.order.pushBack(n)
 		t.version++
 	}
-	a.members++
-	return a
+	n.value.members++
+	return n.value
 }
 
 func (t *Table) leavePattern(a *Audience) {
@@ -37,6 +39,7 @@ func (t *Table) leavePattern(a *Audience) {
 		return
 	}
 	t.version++
+	a.pattern.audiences[seat{a.Place, a.viewer}].unlink()
 	delete(a.pattern.audiences, seat{a.Place, a.viewer})
 	if len(a.pattern.audiences) == 0 {
 		t.patterns.Set(a.pattern.text, nil)
@@ -55,8 +58,8 @@ func (t *Table) matches(d *destination) []*Audience {
 
 func (t *Table) match(name string) (found []*Audience) {
 	t.patterns.Match(name, func(p *pattern) {
-		for _, a := range p.audiences {
-			if t.MayRead == nil || t.MayRead(a.viewer, name) {
+		for n := p.order.front; n != nil; n = n.next {
+			if a := n.value; t.MayRead == nil || t.MayRead(a.viewer, name) {
 				found = append(found, a)
 			}
 		}

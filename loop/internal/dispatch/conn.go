@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"xtomp/frame"
@@ -80,6 +81,18 @@ func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
 		d.host.Wake()
 	}
 	return c
+}
+
+// connsWhere returns the loop's connections that pass a test, oldest first, so
+// that what is done to them does not depend on the order of a map.
+func (d *Dispatcher) connsWhere(test func(*Conn) bool) (found []*Conn) {
+	for _, c := range d.conns {
+		if test(c) {
+			found = append(found, c)
+		}
+	}
+	slices.SortFunc(found, byID)
+	return found
 }
 
 func (g *Group) loopOf(connection uint64) int { return int(connection % uint64(len(g.loops))) }

@@ -19,9 +19,9 @@ func (d *Dispatcher) StopReading() (settled bool) {
 // Dismiss has each connection told of the shutdown once its output is written,
 // and reports whether all have gone. Call it until they have.
 func (d *Dispatcher) Dismiss() (gone bool) {
-	for _, c := range d.conns {
+	for _, c := range d.connsWhere(func(c *Conn) bool { return c.state < ending || c.state == lingering }) {
 		c.fail(c.seq+1, errShutdown)
-		c.schedule()
+		c.schedule() // lingering is shorter now
 	}
 	return len(d.conns) == 0
 }

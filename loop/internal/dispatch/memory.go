@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"slices"
 	"time"
 	"unsafe"
@@ -116,13 +115,8 @@ func (s *survey) cut(d *Dispatcher) {
 	g := d.group
 	// If connections keep next to nothing, the excess is in the mail and will pass.
 	if !s.shrunk && int64(s.weight) > g.Memory.Limit()/16 {
-		var heavy []*Conn
-		for _, c := range d.conns {
-			if c.weight() >= s.largest/8*7 {
-				heavy = append(heavy, c)
-			}
-		}
-		slices.SortFunc(heavy, func(a, b *Conn) int { return cmp.Or(b.weight()-a.weight(), byID(a, b)) })
+		heavy := d.connsWhere(func(c *Conn) bool { return c.weight() >= s.largest/8*7 })
+		slices.SortStableFunc(heavy, func(a, b *Conn) int { return b.weight() - a.weight() })
 		for _, c := range heavy {
 			if g.Memory.Exceeded() {
 				c.shed()

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"xtomp/dest"
@@ -105,6 +106,21 @@ func (set *subscriptions) remove(s *subscription) {
 	}
 }
 
+// to returns the subscription to a destination that has the lowest id, if any.
+func (set *subscriptions) to(name string) (found *subscription) {
+	if set.first != nil && set.first.name == name {
+		found = set.first
+	}
+	if set.more != nil {
+		for _, s := range set.more.byID {
+			if s.name == name && (found == nil || s.id < found.id) {
+				found = s
+			}
+		}
+	}
+	return found
+}
+
 func (s *subscription) waitsForAcks() bool { return s.consumer != nil && s.acks }
 
 func (set *subscriptions) countAcks(s *subscription, n int) {
@@ -150,15 +166,15 @@ func (set *subscriptions) cost() int {
 	return set.first.cost() + set.more.cost
 }
 
-// all allows the subscription that it yields to be removed.
+// all has a fixed order, and allows the subscription that it yields to be removed.
 func (set *subscriptions) all() iter.Seq[*subscription] {
 	return func(yield func(*subscription) bool) {
 		more := set.more
 		if set.first != nil && !yield(set.first) || more == nil {
 			return
 		}
-		for _, s := range more.byID {
-			if !yield(s) {
+		for _, id := range slices.Sorted(maps.Keys(more.byID)) {
+			if !yield(more.byID[id]) {
 				return
 			}
 		}

@@ -18,11 +18,7 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 	}
 	s := c.subs.get(string(id))
 	if s == nil && !byID {
-		for other := range c.subs.all() {
-			if other.name == string(id) && (s == nil || other.id < s.id) {
-				s = other
-			}
-		}
+		s = c.subs.to(string(id))
 	}
 	if s == nil {
 		return nil
