@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"xtomp/frame"
 )
@@ -22,10 +21,6 @@ type Message struct {
 	Expires time.Duration
 	// Deliveries counts the times a queue has given it out, this one included.
 	Deliveries int32
-	// Binary is set if Data is not valid UTF-8.
-	Binary bool
-	// Escaped is set if a header has an escape, which older versions spell differently.
-	Escaped bool
 
 	dead bool // it is a dead letter, and is not passed on a second time
 }
@@ -38,8 +33,8 @@ const idRoom = "message-id:00000000000000000000\n"
 func EncodedSize(destination []byte, send *frame.Frame) int {
 	const fixed = len(idRoom) + len("destination:\ncontent-length:268435456\n\n\x00")
 	escapable := len(destination)
-	for _, h := range send.Headers {
-		escapable += len(h.Name) + len(h.Value) + 1
+	for i := range send.Headers {
+		escapable += len(send.Headers[i].Name) + len(send.Headers[i].Value) + 1
 	}
 	return fixed + 2*escapable + len(send.Body)
 }
@@ -49,19 +44,17 @@ func EncodedSize(destination []byte, send *frame.Frame) int {
 // repeats and those that only the broker may set.
 func Encode(buf, destination []byte, send *frame.Frame) (Message, []byte) {
 	start := len(buf)
-	buf = append(buf, idRoom...)
-	buf = frame.Header{Name: []byte("destination"), Value: destination}.Append(buf, frame.V12)
+	buf = append(buf, idRoom+"destination"...)
+	buf = frame.Header{Value: destination}.Append(buf, frame.V12)
 	buf = append(buf, "content-length:"...)
 	buf = append(strconv.AppendInt(buf, int64(len(send.Body)), 10), '\n')
-	for i, h := range send.Headers {
-		if !reserved(h.Name) && !hasHeader(send.Headers[:i], h.Name) {
+	for i := range send.Headers {
+		if h := &send.Headers[i]; !reserved(h.Name) && !hasHeader(send.Headers[:i], h.Name) {
 			buf = h.Append(buf, frame.V12)
 		}
 	}
-	escaped := bytes.IndexByte(buf[start:], '\\') >= 0
 	buf = append(append(append(buf, '\n'), send.Body...), 0)
-	data := buf[start:len(buf):len(buf)]
-	return Message{Data: data, Binary: !utf8.Valid(data), Escaped: escaped}, buf
+	return Message{Data: buf[start:len(buf):len(buf)]}, buf
 }
 
 func reserved(name []byte) bool {
@@ -81,15 +74,15 @@ func hasHeader(headers []frame.Header, name []byte) bool {
 // before the message is published.
 func (m *Message) Number(id uint64) {
 	const name = "message-id:"
+	line, i := (*[len(idRoom)]byte)(m.Data), len(idRoom)-2
 	m.ID = id
-	i := len(idRoom) - 2
 	for ; id >= 10; id /= 10 {
-		m.Data[i] = '0' + byte(id%10)
+		line[i] = '0' + byte(id%10)
 		i--
 	}
-	m.Data[i] = '0' + byte(id)
+	line[i] = '0' + byte(id)
 	m.Data = m.Data[i-len(name):]
-	copy(m.Data, name)
+	*(*[len(name)]byte)(m.Data) = [len(name)]byte([]byte(name))
 }
 
 // Frame decodes the message. The result shares no memory with it.

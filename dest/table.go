@@ -43,9 +43,9 @@ type Table struct {
 // A destination is a topic or a queue. What depends on the filter value is in
 // its lanes, and what the limits count is here.
 type destination struct {
-	name  string
-	rule  *Rule
-	gone  bool // it has been forgotten
+	name string
+	rule *Rule
+	gone bool // it has been forgotten
 
 	only  lane             // the lane, if there is no filter
 	lanes map[string]*lane // by filter value

@@ -20,8 +20,20 @@ var escapes = [256]byte{'\r': 'r', '\n': 'n', ':': 'c', '\\': '\\'}
 // without breaking its framing is written with the escape of 1.2. No version
 // can express a NUL, so the header must have none.
 func (h Header) Append(dst []byte, v Version) []byte {
+	if plain(h.Name) && plain(h.Value) {
+		return append(append(append(append(dst, h.Name...), ':'), h.Value...), '\n')
+	}
 	dst = append(appendEscaped(dst, h.Name, v, true), ':')
 	return append(appendEscaped(dst, h.Value, v, false), '\n')
+}
+
+// plain reports whether text needs no escape in any version, as is nearly always so.
+func plain(text []byte) bool {
+	var found byte
+	for _, c := range text {
+		found |= escapes[c]
+	}
+	return found == 0
 }
 
 func appendEscaped(dst, text []byte, v Version, isName bool) []byte {

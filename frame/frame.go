@@ -29,10 +29,22 @@ const (
 	Error       Command = "ERROR"
 )
 
-// commands has the frequent ones first, because it is searched in order.
-var commands = [...]Command{
-	Send, Message, Ack, Receipt, Nack, Subscribe, Unsubscribe,
-	Connect, Stomp, Connected, Begin, Commit, Abort, Disconnect, Error,
+// commandNamed returns the constant for a name, which costs no allocation, or "".
+func commandNamed(name []byte) Command {
+	switch string(name) { // the frequent ones, without a search
+	case string(Send):
+		return Send
+	case string(Ack):
+		return Ack
+	}
+	for _, c := range [...]Command{
+		Message, Receipt, Nack, Subscribe, Unsubscribe, Connect, Stomp, Connected, Begin, Commit, Abort, Disconnect, Error,
+	} {
+		if string(name) == string(c) {
+			return c
+		}
+	}
+	return ""
 }
 
 // dialect returns the version whose escapes a frame with this command uses.
@@ -102,7 +114,7 @@ func Number(value []byte) (n int64, ok bool) {
 		switch {
 		case digit > 9:
 			return 0, false
-		case n > (largest-digit)/10:
+		case n >= largest/10 && n > (largest-digit)/10: // the first test spares the division
 			n = largest
 		default:
 			n = n*10 + digit

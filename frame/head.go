@@ -11,108 +11,96 @@ import (
 // wrong one.
 const maxCommand = 32
 
-// A line locates one line of a frame's head, without its EOL.
-type line struct {
-	start, end int
-	colon      int  // the first colon; 0 for none, since a command comes first
-	escaped    bool // it has a backslash
-}
+// A line locates one header line in its frame, without its EOL.
+type line struct{ start, end int }
 
-// notable marks the bytes that mean something in a head.
-var notable = [256]bool{'\n': true, ':': true, '\\': true, 0: true}
-
-// scanHead reads the command and header lines that in continues, and returns
+// scanHead finds the command and header lines that in continues, and returns
 // the offset at which the body starts, or len(in) if the head goes on.
 func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
-	base := len(p.buf)
-	window := p.window(in)
-	for i := 0; i < len(window); i++ {
-		if !notable[window[i]] {
-			continue
+	base, i := len(p.buf), 0
+	if p.state == inCommand {
+		window := p.window(in, maxCommand)
+		for i < len(window) && window[i] != '\n' && window[i] != 0 {
+			i++
 		}
-		switch window[i] {
-		case 0:
-			if p.state == inCommand {
-				return i, unknownCommand(p.text(in, 0, base+i+1))
-			}
-			return i, limits.Syntax.Errorf("a NUL came before the blank line that ends the headers")
-		case '\\':
-			p.line.escaped = true
-		case ':':
-			if p.line.colon == 0 {
-				p.line.colon = base + i
-			}
-		case '\n':
-			if err := p.endLine(in, base+i); err != nil || p.state == inBody {
-				return i + 1, err
-			}
-			window = p.window(in)
+		switch {
+		case i == len(in):
+			return i, nil
+		case i == len(window):
+			return i, unknownCommand(p.text(in, maxCommand))
+		case in[i] == 0:
+			return i, unknownCommand(p.text(in, base+i+1))
 		}
+		if err := p.setCommand(p.text(in, p.lineEnd(in, i))); err != nil {
+			return i, err
+		}
+		i++
+		p.state, p.headStart, p.lineStart = inHeaders, base+i, base+i
+	}
+
+	// The blank line comes after headers that may take all of their limit.
+	window := p.window(in, p.headStart+p.maxHeaderSize()+len("\r\n"))
+	nul := bytes.IndexByte(window, 0)
+	if nul >= 0 {
+		window = window[:nul]
+	}
+	for i < len(window) {
+		n := bytes.IndexByte(window[i:], '\n')
+		if n < 0 {
+			break
+		}
+		l := line{p.lineStart, p.lineEnd(in, i+n)}
+		i += n + 1
+		switch {
+		case l.end == l.start:
+			p.state, p.bodyStart = inBody, base+i
+			return i, nil
+		case base+i-p.headStart > p.maxHeaderSize():
+			return i, p.headersTooLarge()
+		case len(p.lines) == p.maxHeaders():
+			return i, limits.HeadersFull.Errorf("the frame has more than the %d headers of max_headers", p.maxHeaders())
+		}
+		p.lines, p.lineStart = append(p.lines, l), base+i
 	}
 	switch {
-	case len(window) == len(in):
-		return len(in), nil
-	case p.state == inCommand:
-		return len(window), unknownCommand(p.text(in, 0, maxCommand))
-	default:
+	case nul >= 0:
+		return nul, limits.Syntax.Errorf("a NUL came before the blank line that ends the headers")
+	case len(window) < len(in):
 		return len(window), p.headersTooLarge()
+	default:
+		return len(in), nil
 	}
 }
 
-// window returns as much of in as the command, or else the headers, may take.
-func (p *Parser) window(in []byte) []byte {
-	end := maxCommand
-	if p.state != inCommand {
-		// The blank line comes after headers that may take all of their limit.
-		end = p.headStart + p.maxHeaderSize() + len("\r\n")
-	}
+// window returns as much of in as lies before an offset in the frame.
+func (p *Parser) window(in []byte, end int) []byte {
 	return in[:max(0, min(len(in), end-len(p.buf)))]
 }
 
-// endLine takes in the line whose LF is at the given offset.
-func (p *Parser) endLine(in []byte, lf int) *limits.Error {
-	l := p.line
-	if l.end = lf; lf > l.start && p.text(in, lf-1, lf)[0] == '\r' {
-		l.end--
+// lineEnd returns where in the frame the EOL starts whose LF is in[lf]. A frame
+// never starts with an EOL, so there is a byte before it.
+func (p *Parser) lineEnd(in []byte, lf int) int {
+	if lf > 0 && in[lf-1] == '\r' || lf == 0 && p.buf[len(p.buf)-1] == '\r' {
+		lf--
 	}
-	switch {
-	case p.state == inCommand:
-		p.state, p.headStart, p.line = inHeaders, lf+1, line{start: lf + 1}
-		return p.setCommand(p.text(in, 0, l.end))
-	case l.end == l.start:
-		p.state, p.bodyStart = inBody, lf+1
-	case lf+1-p.headStart > p.maxHeaderSize():
-		return p.headersTooLarge()
-	case len(p.lines) == p.maxHeaders():
-		return limits.HeadersFull.Errorf("the frame has more than the %d headers of max_headers", p.maxHeaders())
-	case l.colon <= l.start:
-		// The line is not quoted: it could be a password.
-		p.postpone(limits.Syntax.Errorf("header line %d is not name:value", len(p.lines)+1))
-	default:
-		p.lines = append(p.lines, l)
-	}
-	p.line = line{start: lf + 1}
-	return nil
+	return len(p.buf) + lf
 }
 
-// text returns a few of the frame's bytes, wherever they are now.
-func (p *Parser) text(in []byte, from, to int) []byte {
+// text returns the first few bytes of the frame, wherever they are now.
+func (p *Parser) text(in []byte, n int) []byte {
 	switch base := len(p.buf); {
-	case from >= base:
-		return in[from-base : to-base]
-	case to <= base:
-		return p.buf[from:to]
+	case base == 0:
+		return in[:n]
+	case n <= base:
+		return p.buf[:n]
 	default:
-		return append(p.buf[from:base], in[:to-base]...)
+		return append(p.buf[:base], in[:n-base]...)
 	}
 }
 
 func (p *Parser) setCommand(name []byte) *limits.Error {
-	for _, c := range commands {
-		if string(name) == string(c) {
-			p.frame.Command = c
-			return nil
-		}
+	if p.frame.Command = commandNamed(name); p.frame.Command != "" {
+		return nil
 	}
 	// What does not even look like a command may never be followed by headers.
 	if bytes.ContainsFunc(name, func(r rune) bool { return r < 'A' || r > 'Z' }) {
@@ -130,13 +118,22 @@ func (p *Parser) postpone(err *limits.Error) {
 
 // setHeaders fills in the frame's headers from the lines found in head.
 func (p *Parser) setHeaders(head []byte) {
-	p.frame.Headers, p.decoded = p.frame.Headers[:0], p.decoded[:0]
-	for _, l := range p.lines {
-		h := Header{slices.Clip(head[l.start:l.colon]), slices.Clip(head[l.colon+1 : l.end])}
-		if l.escaped {
-			h = p.unescape(h)
+	headers := p.frame.Headers[:0]
+	for i, l := range p.lines {
+		text := head[l.start:l.end:l.end]
+		colon := bytes.IndexByte(text, ':')
+		if colon <= 0 {
+			// The line is not quoted: it could be a password.
+			p.postpone(limits.Syntax.Errorf("header line %d is not name:value", i+1))
+			continue
 		}
-		p.frame.Headers = append(p.frame.Headers, h)
+		headers = append(headers, Header{text[:colon:colon], text[colon+1:]})
+	}
+	p.frame.Headers, p.decoded = headers, p.decoded[:0]
+	if bytes.IndexByte(head[:p.lineStart], '\\') >= 0 {
+		for i, h := range headers {
+			headers[i] = p.unescape(h)
+		}
 	}
 }
 
@@ -162,7 +159,7 @@ func (p *Parser) unescape(h Header) Header {
 func (p *Parser) salvageHeaders(in []byte) {
 	head := p.sofar(in)
 	p.setHeaders(head)
-	rest, _, _ := bytes.Cut(head[p.line.start:], []byte{0})
+	rest, _, _ := bytes.Cut(head[p.lineStart:], []byte{0})
 	for text := range bytes.Lines(rest) {
 		text, whole := bytes.CutSuffix(text, []byte("\n"))
 		text = bytes.TrimSuffix(text, []byte("\r"))

@@ -9,8 +9,8 @@ import (
 )
 
 // A Parser turns a stream of bytes into frames. It gives the same frames and
-// the same error however the stream is split, looks at no byte twice to find a
-// boundary, and checks limits as bytes arrive. A frame that lies whole in one
+// the same error however the stream is split, never goes back over earlier input to
+// find a boundary, and checks limits as bytes arrive. A frame that lies whole in one
 // piece of input is not copied.
 //
 // The zero value reads STOMP 1.2 up to the ceilings of package limits. The
@@ -36,7 +36,7 @@ type Parser struct {
 type progress struct {
 	state     state
 	sized     bool          // a content-length says that the body takes all of bodyLimit
-	line      line          // the line being read
+	lineStart int           // where the line being read begins
 	headStart int           // where the headers begin
 	bodyStart int           // where the body begins
 	bodyLimit int           // the largest body allowed
@@ -136,7 +136,7 @@ func (p *Parser) Reset() {
 		p.buf, p.decoded, p.lines, p.frame.Headers = nil, nil, nil, nil
 	}
 	p.progress = progress{}
-	p.frame = Frame{Headers: p.frame.Headers[:0]}
+	p.frame.Command, p.frame.Headers, p.frame.Body = "", p.frame.Headers[:0], nil
 	p.lines, p.buf = p.lines[:0], p.buf[:0]
 }
 

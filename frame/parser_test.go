@@ -203,7 +203,8 @@ func TestLimitsAtTheirBounds(t *testing.T) {
 	for in, want := range map[string]limits.Word{
 		"SEND\na:\nb:\n\n\x00":                       "",
 		"SEND\na:\nb:\nc:\n":                         limits.HeadersFull,
-		"SEND\nx\nx\nx\n\n\x00":                      limits.Syntax,
+		"SEND\nx\nx\n\n\x00":                         limits.Syntax,
+		"SEND\nx\nx\nx\n":                            limits.HeadersFull,
 		"SEND\na:34567890123456789\n\n\x00":          "",
 		"SEND\na:345678901234567890\n":               limits.HeadersFull,
 		"SEND\r\na:3456789012345678\r\n\r\n\x00":     "",

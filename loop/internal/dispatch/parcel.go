@@ -2,7 +2,9 @@ package dispatch
 
 import (
 	"bytes"
+	"slices"
 	"sync"
+	"unicode/utf8"
 	"unsafe"
 
 	"xtomp/dest"
@@ -18,11 +20,29 @@ type run struct {
 	// replayed marks history, which goes at the socket's pace and so does not
 	// count toward max_pending.
 	replayed bool
+	// checked is set once binary lists the messages that are not valid UTF-8.
+	checked bool
+	binary  []int32
 
 	// For a run in a parcel.
 	audience *dest.Audience
 	topic    []byte
 	policy   slowPolicy
+}
+
+// isText reports whether a message can go in a WebSocket text frame. The run is
+// checked for the first WebSocket subscriber, so it costs others nothing.
+func (r *run) isText(i int32) bool {
+	if !r.checked {
+		r.checked = true
+		for j := range r.msgs {
+			if !utf8.Valid(r.msgs[j].Data) {
+				r.binary = append(r.binary, int32(j))
+			}
+		}
+	}
+	_, binary := slices.BinarySearch(r.binary, i)
+	return !binary
 }
 
 // A lease keeps the memory behind some runs. It is counted on one loop only,

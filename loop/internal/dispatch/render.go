@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"strconv"
 
-	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/ws"
 )
@@ -115,10 +114,10 @@ func (r *rendering) fill(c *Conn, most int) {
 		}
 		reusable = reusable && e.sub != nil
 		for j := e.from; room && j < e.to; j++ {
-			if m := &e.run.msgs[j]; e.sub == nil {
-				r.add(m.Data)
+			if e.sub == nil {
+				r.add(e.run.msgs[j].Data)
 			} else {
-				r.addMessage(e, m, j == e.from)
+				r.addMessage(e, j)
 			}
 			r.ends = append(r.ends, r.size)
 			room = r.size < most && len(r.pieces) < maxPieces
@@ -132,37 +131,55 @@ func (r *rendering) fill(c *Conn, most int) {
 	}
 }
 
-func (r *rendering) addMessage(e *entry, m *dest.Message, first bool) {
-	s, data := e.sub, m.Data
+func (r *rendering) addMessage(e *entry, i int32) {
+	s, m := e.sub, &e.run.msgs[i]
+	data, before := m.Data, len(r.buf)
 	r.head = r.head[:0]
-	if s.acks {
+	if s.acks || m.Deliveries > 1 || e.dropped > 0 || e.gap {
+		r.addOwnHeaders(e, i)
+	}
+	if r.version != frame.V12 {
+		data = r.respell(data)
+	}
+	if r.ws {
+		r.buf = ws.AppendHeader(r.buf, !s.binary && e.run.isText(i), len(s.prefix)+len(r.head)+len(data))
+	}
+	r.prefixes = append(r.prefixes, len(r.buf))
+	if r.buf = append(r.buf, s.prefix...); len(r.head) > 0 {
+		r.buf = append(r.buf, r.head...)
+	}
+	r.size += len(r.buf) - before
+	r.add(data)
+}
+
+// addOwnHeaders adds the headers that depend on the subscriber.
+func (r *rendering) addOwnHeaders(e *entry, i int32) {
+	m := &e.run.msgs[i]
+	if e.sub.acks {
 		r.addNumber("ack:", m.ID)
 	}
 	if m.Deliveries > 1 {
 		r.addNumber("redelivered:true\ndelivery-count:", uint64(m.Deliveries))
 	}
-	if first && e.dropped > 0 {
+	if i == e.from && e.dropped > 0 {
 		r.addNumber("dropped:", uint64(e.dropped))
 	}
-	if first && e.gap {
+	if i == e.from && e.gap {
 		r.head = append(r.head, "gap:true\n"...)
 	}
-	if m.Escaped && r.version != frame.V12 {
-		for data[0] != '\n' {
-			var line []byte
-			line, data, _ = bytes.Cut(data, []byte("\n"))
-			r.head = frame.ParseHeader(line).Append(r.head, r.version)
-		}
-	}
+}
 
-	before := len(r.buf)
-	if r.ws {
-		r.buf = ws.AppendHeader(r.buf, !m.Binary && !s.binary, len(s.prefix)+len(r.head)+len(data))
+// respell moves a message's headers to r.head in an older version's escapes,
+// if it has any, and returns what is left of it.
+func (r *rendering) respell(data []byte) []byte {
+	headers := data[:bytes.Index(data, []byte("\n\n"))]
+	if bytes.IndexByte(headers, '\\') < 0 {
+		return data
 	}
-	r.prefixes = append(r.prefixes, len(r.buf))
-	r.buf = append(append(r.buf, s.prefix...), r.head...)
-	r.size += len(r.buf) - before
-	r.add(data)
+	for line := range bytes.SplitSeq(headers, []byte("\n")) {
+		r.head = frame.ParseHeader(line).Append(r.head, r.version)
+	}
+	return data[len(headers)+1:]
 }
 
 func (r *rendering) addNumber(name string, n uint64) {
