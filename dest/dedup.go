@@ -56,5 +56,5 @@ func (t *Table) sweep(d *destination) {
 		t.Memory.Add(limits.Stored, -dedupCost(len(old.id)))
 	}
 	d.dedup = nil
-	t.tidy(d)
+	t.forgetIfUnused(d)
 }

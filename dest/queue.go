@@ -147,9 +147,7 @@ func (t *Table) ringAlarms(most int) {
 		}
 		t.abandon(n, expired)
 		t.tidyLane(n.value.lane)
-		if d := n.value.lane.of; d.depth == 0 { // expiry is no use, so it must not restart the idle time
-			t.tidy(d)
-		}
+		t.forgetIfUnused(n.value.lane.of)
 		return true
 	})
 	for _, n := range slices.Backward(rested) {

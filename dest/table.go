@@ -45,6 +45,7 @@ type Table struct {
 type destination struct {
 	name string
 	rule *Rule
+	cost int  // what the budget was charged for it
 	gone bool // it has been forgotten
 
 	only  lane             // the lane, if there is no filter
@@ -93,13 +94,16 @@ func (t *Table) Declare(name string) {
 func (t *Table) Reconfigure() {
 	t.version++
 	for _, d := range t.byName {
+		was := d.rule
 		if rule := t.Rule([]byte(d.name)); rule != nil {
 			d.rule = rule
 		}
 		if d.history != nil {
 			t.trimHistory(d)
 		}
-		t.tidy(d)
+		if t.forgetIfUnused(d); d.rule.IdleExpiry != was.IdleExpiry || d.rule.Template != was.Template {
+			t.restartIdle(d)
+		}
 	}
 }
 
@@ -141,7 +145,8 @@ func (t *Table) create(name string, rule *Rule) *destination {
 	d := &destination{name: name, rule: rule, floor: t.forgotten}
 	d.only.of = d
 	if rule.Template {
-		t.Memory.Add(limits.Stored, destinationCost+len(name))
+		d.cost = destinationCost + len(name)
+		t.Memory.Add(limits.Stored, d.cost)
 	}
 	if t.byName == nil {
 		t.byName, t.unacked = map[string]*destination{}, map[uint64]*queued{}
@@ -162,16 +167,16 @@ func (t *Table) count(d *destination, n int) {
 // tidy ends every event that used a destination: it forgets one that is no
 // longer needed, and restarts the idle time of one that is.
 func (t *Table) tidy(d *destination) {
-	switch {
-	case !d.rule.Template || d.gone:
-	case d.subscribers+d.depth+d.reserved == 0 && d.history == nil && d.dedup == nil:
-		t.forget(d)
-	case d.rule.Queue && (d.rule.IdleExpiry > 0 || d.idle != nil):
-		t.restartIdle(d)
-	}
+	t.forgetIfUnused(d)
+	t.restartIdle(d)
 }
 
-func (t *Table) forget(d *destination) {
+// forgetIfUnused is tidy for the table's own chores, which are no use of a
+// destination and so leave its idle time running.
+func (t *Table) forgetIfUnused(d *destination) {
+	if !d.rule.Template || d.gone || d.subscribers+d.depth+d.reserved > 0 || d.history != nil || d.dedup != nil {
+		return
+	}
 	if d.idle != nil {
 		t.chores.Set(d.idle, 0)
 	}
@@ -179,20 +184,23 @@ func (t *Table) forget(d *destination) {
 	delete(t.byName, d.name)
 	d.gone = true
 	t.Destinations.Add(-1)
-	t.Memory.Add(limits.Stored, -destinationCost-len(d.name))
+	t.Memory.Add(limits.Stored, -d.cost)
 	t.count(d, -1)
 }
 
 func (t *Table) restartIdle(d *destination) {
+	var due time.Duration
+	if r := d.rule; r.IdleExpiry > 0 && r.Queue && r.Template && d.subscribers == 0 && !d.gone {
+		due = t.now + r.IdleExpiry
+	}
 	if d.idle == nil {
+		if due == 0 {
+			return
+		}
 		d.idle = &timers.Timer[func()]{Value: func() {
 			t.Counts.Discarded += uint64(t.purge(d))
-			t.tidy(d)
+			t.forgetIfUnused(d)
 		}}
-	}
-	var due time.Duration
-	if d.subscribers == 0 && d.rule.IdleExpiry > 0 {
-		due = t.now + d.rule.IdleExpiry
 	}
 	t.chores.Set(d.idle, due)
 }
