@@ -187,7 +187,12 @@ func (c *Conn) contain() {
 	c.ship()
 	if c.state < ending {
 		c.cut(err)
-	} else {
+		return
+	}
+	if c.state == ending {
+		c.d.group.Sessions.Add(-1) // it will never say goodbye
+	}
+	if c.state != closed {
 		c.state = closed // the orderly way out is what failed
 		c.d.post(c.d.index, func(*Dispatcher) { c.release() })
 	}

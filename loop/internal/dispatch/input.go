@@ -44,13 +44,14 @@ func (c *Conn) take(in []byte) {
 func (c *Conn) resume() {
 	s := c.session
 	if f := s.parked; f != nil {
-		s.parked = nil
-		c.dispatch(f, nil)
+		if s.parked = nil; !c.dispatch(f, nil) {
+			s.parked = f
+		}
 	}
 	if len(s.backlog) > 0 {
 		s.backlog = c.parse(s.backlog)
 	}
-	if len(s.backlog) == 0 {
+	if len(s.backlog) == 0 || c.state >= ending {
 		s.backlog = nil
 	}
 }
@@ -75,8 +76,9 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		}
 		f, n, err := p.Next(in)
 		if in = in[n:]; f != nil {
-			c.seq++
-			c.dispatch(f, err)
+			if c.seq++; !c.dispatch(f, err) {
+				s.parked = f.Clone()
+			}
 		}
 	}
 	d.reader, d.readSize = nil, 0
@@ -107,8 +109,9 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 	return idleBodySize, nil
 }
 
-// dispatch handles frame number c.seq, which comes with an error if it could not be parsed.
-func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) {
+// dispatch handles frame number c.seq, which comes with an error if it could
+// not be parsed. It reports false if the frame must wait.
+func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) bool {
 	id, wanted := f.Get("receipt")
 	greeted := c.state == open
 	if err == nil {
@@ -118,8 +121,7 @@ func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) {
 		err = c.handle(f)
 	}
 	if err == errWait {
-		c.session.parked = f.Clone()
-		return
+		return false
 	}
 	if wanted && (greeted || err != nil) {
 		c.session.receipts.Push(receipt{c.seq, string(id)})
@@ -127,6 +129,7 @@ func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) {
 	if err != nil {
 		c.fail(c.seq, err)
 	}
+	return true
 }
 
 func (c *Conn) handle(f *frame.Frame) *limits.Error {
