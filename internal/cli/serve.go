@@ -53,6 +53,7 @@ func serve(source *configSource) error {
 		return err
 	}
 	defer removePID(cfg.PID)
+	defer tuneRuntime(cfg.Loops)()
 
 	for {
 		select {
