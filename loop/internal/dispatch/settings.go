@@ -106,10 +106,8 @@ func (d *Dispatcher) Configure(s *Settings) {
 			d.table.Declare(dst.Name)
 		}
 	}
-	for _, c := range d.conns {
-		if err := c.recheck(); err != nil {
-			c.cut(err)
-		}
+	for _, c := range d.connsWhere(func(c *Conn) bool { return c.recheck() != nil }) {
+		c.cut(c.recheck())
 	}
 }
 
