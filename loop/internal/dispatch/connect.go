@@ -3,7 +3,6 @@ package dispatch
 import (
 	"bytes"
 	"fmt"
-	"strconv"
 	"time"
 
 	"xtomp/frame"
@@ -77,13 +76,11 @@ func (c *Conn) admit(t terms, identity *auth.Identity, ok bool) *limits.Error {
 	c.beatEvery, c.patience = t.send/2, time.Duration(min(float64(t.receive)*settings.HeartBeatGrace, float64(forever)))
 	c.d.deadlines.Set(&c.deadline, 0) // so that an idle client never wakes the loop
 
-	reply := &frame.Frame{Command: frame.Connected}
-	reply.Add("version", t.version.String()).
-		Add("server", "xtomp/"+version.String).
-		Add("session", strconv.FormatUint(c.id, 10)).
-		Add("heart-beat", fmt.Sprintf("%d,%d", t.send.Milliseconds(), t.receive.Milliseconds())).
-		Add("epoch", c.d.group.epoch)
-	c.replyFrame(reply)
+	// Garbage made here would lie between the connections, and keep their pages resident.
+	d := c.d
+	d.scratch = fmt.Appendf(d.scratch[:0], "CONNECTED\nversion:%s\nserver:xtomp/%s\nsession:%d\nheart-beat:%d,%d\nepoch:%s\n\n\x00",
+		t.version, version.String, c.id, t.send.Milliseconds(), t.receive.Milliseconds(), d.group.epoch)
+	c.reply(d.scratch)
 	return nil
 }
 

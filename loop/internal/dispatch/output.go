@@ -125,10 +125,22 @@ func (c *Conn) replyRaw(bytes []byte) {
 	}
 	n := c.out.Len()
 	if n == 0 || c.out.At(n-1).sub != nil || c.out.At(n-1).run.size >= longest {
-		c.append(entry{run: &run{msgs: make([]dest.Message, 1)}, to: 1})
+		c.append(entry{run: newReplies(), to: 1})
 	}
 	e := c.out.At(c.out.Len() - 1)
 	e.run.msgs[0].Data = append(e.run.msgs[0].Data, bytes...)
 	e.run.size += len(bytes)
 	c.count(e, len(bytes))
+}
+
+// newReplies returns an empty run for replyRaw, with room for a usual reply in
+// the same allocation.
+func newReplies() *run {
+	r := new(struct {
+		run
+		one  [1]dest.Message
+		room [160]byte
+	})
+	r.one[0].Data, r.msgs = r.room[:0], r.one[:]
+	return &r.run
 }
