@@ -34,7 +34,8 @@ type lag struct {
 func (c *Conn) holdUp(topic []byte) bool {
 	d := c.d
 	p := d.pacers[string(topic)]
-	if p != nil && p.laggards[c] {
+	// One that is closing is about to lose its subscriptions, and can no longer be cut.
+	if p != nil && p.laggards[c] || c.state >= ending {
 		return true
 	}
 	if c.cutIfStalled(); c.muted || !c.blocked || c.pending < d.settings.MaxPending {
