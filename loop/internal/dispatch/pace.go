@@ -97,17 +97,41 @@ func (c *Conn) stopHoldingUp() {
 	if c.lag == nil {
 		return
 	}
-	d := c.d
 	for _, p := range c.lag.pacers {
-		c.countWait(p)
-		if delete(p.laggards, c); len(p.laggards) == 0 {
-			delete(d.pacers, p.topic)
-			for _, f := range p.withheld {
-				d.pay(f)
-			}
-		}
+		c.leave(p)
 	}
 	c.lag.pacers = nil
+}
+
+// leaveFormerTopics stops holding up the topics that the connection no longer gets.
+func (c *Conn) leaveFormerTopics() {
+	if c.lag == nil {
+		return
+	}
+	current := map[string]bool{}
+	for s := range c.subs.all() {
+		if s.pattern {
+			return // it may match any of them
+		}
+		current[s.name] = true
+	}
+	c.lag.pacers = slices.DeleteFunc(c.lag.pacers, func(p *pacer) bool {
+		if !current[p.topic] {
+			c.leave(p)
+		}
+		return !current[p.topic]
+	})
+}
+
+// leave takes the connection out of a pacer, which ends with its last laggard.
+func (c *Conn) leave(p *pacer) {
+	c.countWait(p)
+	if delete(p.laggards, c); len(p.laggards) == 0 {
+		delete(c.d.pacers, p.topic)
+		for _, f := range p.withheld {
+			c.d.pay(f)
+		}
+	}
 }
 
 func (c *Conn) countWait(p *pacer) {

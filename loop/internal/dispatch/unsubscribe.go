@@ -32,10 +32,22 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 		}
 	}
 	c.retire(s, true)
-	for c.stale = true; s != nil; s = s.next {
-		s.retired = true
+	c.leaveFormerTopics()
+	for ; s != nil; s = s.next {
+		s.withdraw()
 	}
 	return nil
+}
+
+// withdraw has the subscription's messages taken out of the output in this
+// turn, even if the socket is full. Left there, they would hold up publishers,
+// and keep alive what their queue has since stopped counting.
+func (s *subscription) withdraw() {
+	c := s.conn
+	s.retired, c.stale = true, true
+	if c.blocked {
+		c.Writable()
+	}
 }
 
 // retire ends a subscription here at once, and at its owner by mail. An
@@ -57,7 +69,7 @@ func (c *Conn) retire(s *subscription, orderly bool) {
 
 // cancel gives a consumer's messages back to its queue.
 func (c *Conn) cancel(s *subscription, orderly bool) {
-	c.stale, s.retired = true, true
+	s.withdraw()
 	c.d.sendReports() // the owner must know exactly what was written
 	partial := c.offset > 0 && c.out.At(0).sub == s
 	c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
