@@ -35,7 +35,7 @@ type Socket interface {
 	CloseWrite() bool
 	// Unsent returns the bytes that were taken and have not reached the client.
 	Unsent() int
-	// RemoteAddr returns the client's address, or nil if it is no longer known.
+	// RemoteAddr returns the client's address.
 	RemoteAddr() net.Addr
 	// Close closes the socket.
 	Close()

@@ -130,7 +130,7 @@ func (e events) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 	case *bell:
 		context.err = context.install(c)
 	case *enrolment:
-		s := &Socket{r: e.r, conn: c, fd: int32(c.Fd())}
+		s := e.r.newSocket(c)
 		c.SetContext(s)
 		s.peer, context.opened = context.open(s), true
 	}

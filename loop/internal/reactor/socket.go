@@ -2,6 +2,8 @@ package reactor
 
 import (
 	"net"
+	"net/netip"
+	"reflect"
 	"unsafe"
 
 	"github.com/panjf2000/gnet/v2"
@@ -19,6 +21,25 @@ type Socket struct {
 	fd     int32
 	paused bool
 	armed  bool // the peer is waiting for Writable
+
+	port uint16 // of the other end; 0 for a unix socket
+	ip   [16]byte
+}
+
+func (r *Reactor) newSocket(c gnet.Conn) *Socket {
+	s := &Socket{r: r, conn: c, fd: int32(c.Fd())}
+	if addr, ok := c.RemoteAddr().(*net.TCPAddr); ok {
+		s.ip, s.port = addr.AddrPort().Addr().As16(), uint16(addr.Port)
+	}
+	// gnet keeps three addresses in five allocations, a quarter of what an idle
+	// connection costs. It has no use for them on a stream, and no way to drop them.
+	fields := reflect.ValueOf(c).Elem()
+	for _, name := range [...]string{"localAddr", "remoteAddr", "remote"} {
+		if field := fields.FieldByName(name); field.IsValid() {
+			reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().SetZero()
+		}
+	}
+	return s
 }
 
 // Write offers the kernel up to 1,024 pieces, none empty, and returns how many
@@ -82,19 +103,19 @@ func (s *Socket) CloseWrite() bool {
 // Unsent returns the bytes that the kernel has taken and the other end has not.
 // A unix socket has none: its output goes straight to the reader's queue.
 func (s *Socket) Unsent() int {
-	if _, isUnix := s.RemoteAddr().(*net.UnixAddr); isUnix {
+	if s.port == 0 {
 		return 0
 	}
 	n, _ := unix.IoctlGetInt(int(s.fd), unix.SIOCOUTQ)
 	return n
 }
 
-// RemoteAddr returns the other end's address, or nil after [Peer.Ended].
+// RemoteAddr returns the other end's address.
 func (s *Socket) RemoteAddr() net.Addr {
-	if s.conn == nil {
-		return nil
+	if s.port == 0 {
+		return &net.UnixAddr{Name: "@", Net: "unix"}
 	}
-	return s.conn.RemoteAddr()
+	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom16(s.ip).Unmap(), s.port))
 }
 
 // Close closes the socket, after which its peer hears nothing. It must not be
