@@ -94,6 +94,7 @@ func (t *Table) Audiences(name string) []*Audience {
 	}
 	all := slices.Clone(t.matches(d))
 	d.eachLane(func(l *lane) { all = append(all, l.audiences...) })
+	slices.SortFunc(all, func(a, b *Audience) int { return a.Place - b.Place }) // lanes come in no order
 	return all
 }
 

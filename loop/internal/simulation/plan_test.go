@@ -1,0 +1,138 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"xtomp/conf"
+)
+
+// A plan is what a seed decides before anything happens.
+type plan struct {
+	loops, clients, steps int
+	ahead                 int // how many bytes a client may send beyond what the broker has read
+	maxPending            int
+	maxDestinations       int
+	tight                 bool // max_memory is tiny
+	impatient             bool // timeout is short
+	compat, passwords     bool
+	shutdown              bool // the run ends with the broker's stop
+	// names are the few destinations in use, so that clients meet each other.
+	names []string
+}
+
+const (
+	historyLength = 12
+	holdFor       = 2 // deliveries
+	dedupWindow   = 2 * time.Second
+	deadLetters   = "/dead/letters"
+	replyQueue    = "/temp-queue/replies"
+)
+
+// kinds has the rule for each directory of destinations.
+var kinds = map[string]string{
+	"/topic/":   "",
+	"/pace/":    "slow_consumer pace;",
+	"/drop/":    "slow_consumer drop;",
+	"/cut/":     "slow_consumer disconnect;",
+	"/filter/":  "filter on; filter_header colour;",
+	"/held/":    fmt.Sprintf("min_delivery %d; max_messages 30;", holdFor),
+	"/history/": fmt.Sprintf("history %d; expiry 1h;", historyLength),
+	"/log/":     fmt.Sprintf("history %d; expiry 1h; filter on; filter_header colour;", historyLength),
+	"/dedup/":   fmt.Sprintf("dedup_window %v;", dedupWindow),
+	"/queue/":   "min_delivery 1;",
+	"/small/":   "min_delivery 1; max_messages 8;",
+	"/sorted/":  "min_delivery 1; filter on; filter_header colour;",
+	"/once/":    fmt.Sprintf("min_delivery 1; max_messages 20; dedup_window %v;", dedupWindow),
+	"/fragile/": "min_delivery 1; max_deliveries 3; expiry 3s; dead_letter " + deadLetters + ";",
+	"/dead/":    "min_delivery 1;",
+}
+
+var (
+	directories = []string{
+		"/topic/", "/pace/", "/pace/", "/drop/", "/cut/", "/filter/", "/held/", "/history/", "/log/", "/dedup/",
+		"/queue/", "/queue/", "/small/", "/small/", "/sorted/", "/once/", "/fragile/", "/fragile/",
+	}
+	colours = []string{"red", "blue"}
+)
+
+func directory(name string) string { return name[:strings.LastIndexByte(name, '/')+1] }
+func has(name, directive string) bool {
+	return strings.Contains(kinds[directory(name)], directive)
+}
+func isQueue(name string) bool { return has(name, "min_delivery 1;") }
+
+// family returns the name that all destinations with one order share.
+func family(name string) string {
+	if isQueue(name) {
+		return name
+	}
+	first, _, _ := strings.Cut(name, ".")
+	return first
+}
+
+func newPlan(r *rand.Rand) plan {
+	p := plan{
+		loops:           pick(r, 1, 2, 2, 3, 4, 5, 8),
+		clients:         2 + r.IntN(9),
+		steps:           pick(r, 300, 1000, 2000),
+		ahead:           pick(r, 0, 0, 500, 16<<10),
+		maxPending:      pick(r, 1<<10, 4<<10, 32<<10, 32<<20),
+		maxDestinations: pick(r, 3, 1000, 1000, 1000, 1000, 1000),
+		tight:           r.IntN(5) == 0,
+		impatient:       r.IntN(8) == 0,
+		compat:          r.IntN(2) == 0,
+		passwords:       r.IntN(40) == 0,
+		shutdown:        r.IntN(8) == 0,
+	}
+	for range 1 + r.IntN(4) {
+		dir := pick(r, directories...)
+		for range 1 + r.IntN(3) {
+			p.names = append(p.names, dir+pick(r, "a", "a.x", "a.y", "a.x.z", "b.x", "c"))
+		}
+	}
+	slices.Sort(p.names)
+	p.names = slices.Compact(p.names)
+	return p
+}
+
+// passwordHash is bcrypt's cheapest hash of "secret".
+const passwordHash = "$2a$04$5LVkdMG9oTBM3unOpYpAnO2IbYf/fGv6rUG7A27gMUrgf5yyeb1ji"
+
+var commonConfig = sync.OnceValue(func() *conf.Config {
+	text := "xtomp { server { listen 127.0.0.1:0; websockets on; pace_timeout 200ms;\n"
+	for _, dir := range slices.Sorted(maps.Keys(kinds)) {
+		text += fmt.Sprintf("destination { name %s*; log_messages on; max_message_size 48k; %s }\n", dir, kinds[dir])
+	}
+	cfg, err := conf.Parse(text + "} }")
+	if err != nil {
+		panic(err)
+	}
+	return cfg
+})
+
+// config returns the plan's configuration. Reloads vary the arguments.
+func (p *plan) config(maxPending int, keepWebOut bool) *conf.Config {
+	cfg := *commonConfig()
+	cfg.Destinations = slices.Clone(cfg.Destinations)
+	for i, d := range cfg.Destinations {
+		cfg.Destinations[i].WebReadBlock = keepWebOut && d.Name == "/cut/*"
+	}
+	if p.passwords {
+		cfg.Accounts = []conf.Account{{Name: "user", Passcode: passwordHash}}
+	}
+	// Some of these are smaller than a file may say, so that short runs reach them.
+	cfg.Loops, cfg.Compat, cfg.MaxPending, cfg.MaxDestinations = p.loops, p.compat, maxPending, p.maxDestinations
+	if cfg.Timeout = 40 * time.Second; p.impatient {
+		cfg.Timeout = time.Second
+	}
+	if p.tight {
+		cfg.MaxMemory = 128 << 10
+	}
+	return &cfg
+}

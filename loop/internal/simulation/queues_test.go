@@ -1,0 +1,144 @@
+package simulation
+
+import (
+	"slices"
+
+	"xtomp/frame"
+)
+
+// answerable returns how many unanswered deliveries the client has read.
+func (s *subscription) answerable() (n int) {
+	for !s.leaving && n < len(s.unanswered) && s.unanswered[n].end <= s.c.socket.read {
+		n++
+	}
+	return n
+}
+
+func (s *subscription) gotFromQueue(d *delivery) {
+	c, m := s.c, d.m
+	if slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count == d.count }) {
+		c.failf("got %v again, with nothing to mark it as a new delivery", m)
+	}
+	if d.count > 3 && has(m.to, "max_deliveries 3") {
+		c.failf("got %v more often than max_deliveries", m)
+	}
+	if d.count == 1 && s.newest != nil && s.newest.id > m.id {
+		s.overtaken = m
+	} else if d.count == 1 {
+		s.newest = m
+	}
+	if s.mode == "auto" {
+		return
+	}
+	if s.unanswered = append(s.unanswered, d); len(s.unanswered) > s.prefetch {
+		c.failf("holds more on %q than its prefetch of %d", s.id, s.prefetch)
+	}
+}
+
+// bury checks a dead letter, and returns its record.
+func (w *world) bury(m *message, f *frame.Frame) *message {
+	reason := header(f, "dead-reason")
+	rejected := slices.ContainsFunc(m.deliveries, func(d *delivery) bool { return d.answer != nil && d.answer.rejects })
+	if m.letter != nil || !has(m.to, "dead_letter") || header(f, "original-destination") != m.to || reason == "rejected" && !rejected {
+		w.failf("%v wrongly became a dead letter, as %s", m, reason)
+	}
+	m.letter = &message{key: m.key, to: deadLetters, body: m.body, colour: m.colour, note: m.note}
+	w.dead = append(w.dead, m.letter)
+	return m.letter
+}
+
+// decisive returns the request that makes a delivery's ACK or NACK take effect, if any.
+func (d *delivery) decisive() *request {
+	if d.answer != nil && d.answer.tx != nil {
+		return d.answer.tx.commit
+	}
+	return d.answer
+}
+
+// mayHaveEnded reports whether the broker had the right to take the delivery
+// for the message's last. An ACK behind a refused frame gives no such right.
+func (d *delivery) mayHaveEnded() bool {
+	if d.sub.mode == "auto" {
+		return true
+	}
+	c, r := d.sub.c, d.decisive()
+	discards := r != nil && (d.answer.command == frame.Ack || d.answer.rejects && !has(d.m.to, "dead_letter"))
+	return discards && r.seq < c.firstBlunder() &&
+		!slices.ContainsFunc(c.sent, func(m *message) bool { return m.request.seq <= r.seq && m.missing() })
+}
+
+// mustHaveEnded reports whether the message had no right to go on after the delivery.
+func (d *delivery) mustHaveEnded() bool {
+	s, r := d.sub, d.decisive()
+	switch {
+	case s.mode == "auto": // an error takes back a message that is partly written
+		return s.c.orderly() || s.c.alive()
+	case r == nil:
+		return s.alive()
+	}
+	return r.confirmed && d.answer.command == frame.Ack
+}
+
+// gone reports whether a message has left its queue in a proper way.
+func (m *message) gone() bool {
+	return m.letter != nil || slices.ContainsFunc(m.deliveries, (*delivery).mayHaveEnded)
+}
+
+// queued returns the messages that queues have accepted.
+func (w *world) queued() []*message {
+	return slices.DeleteFunc(slices.Concat(w.messages, w.dead), func(m *message) bool { return !m.accepted() || !isQueue(m.to) })
+}
+
+// mayDiscard reports whether a message may be lost for want of room for its dead letter.
+func (w *world) mayDiscard(m *message) bool {
+	return has(m.to, "dead_letter") && (w.plan.tight || w.plan.maxDestinations < 100)
+}
+
+// checkServed checks, when all is quiet, that no message waits beside a consumer.
+func (w *world) checkServed() {
+	for _, m := range w.queued() {
+		if !m.gone() && !w.mayDiscard(m) && slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.alive() && s.wants(m) }) {
+			w.failf("%v is lost or stuck, though it has a consumer", m)
+		}
+	}
+}
+
+// checkRepeats checks that no message went on after it was acknowledged, or while it was held.
+func (w *world) checkRepeats() {
+	for _, m := range w.queued() {
+		for _, d := range m.deliveries {
+			later := slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count > d.count })
+			if (later || m.letter != nil) && d.mustHaveEnded() {
+				d.sub.c.failf("was done with %v on %q, or still held it, yet it went on", m, d.sub.id)
+			}
+		}
+	}
+}
+
+// checkQueueOrder checks that a fresh message was overtaken only where another
+// consumer could have given it back unwritten.
+func (w *world) checkQueueOrder() {
+	for _, s := range w.subs {
+		m := s.overtaken
+		if m != nil && !slices.ContainsFunc(w.subs, func(other *subscription) bool { return other != s && !other.alive() && other.wants(m) }) {
+			s.c.failf("got %v on %q after a newer one", m, s.id)
+		}
+	}
+}
+
+// checkNothingLost runs once the queues are empty.
+func (w *world) checkNothingLost() {
+	var discarded uint64
+	for _, h := range w.hosts {
+		discarded += h.d.Counts().Discarded
+	}
+	for _, m := range w.queued() {
+		if m.gone() {
+			continue
+		}
+		if !w.mayDiscard(m) || discarded == 0 {
+			w.failf("%v is lost", m)
+		}
+		discarded--
+	}
+}

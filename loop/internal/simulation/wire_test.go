@@ -1,0 +1,147 @@
+package simulation
+
+import (
+	"bytes"
+	"encoding/binary"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+
+	"xtomp/frame"
+)
+
+// A wire turns what the broker writes to one socket back into frames. It sees
+// bytes as the kernel takes them, which may be long before the client does.
+type wire struct {
+	c       *client
+	handle  func(*frame.Frame)
+	parser  frame.Parser
+	begun   bool
+	dialect dialect
+	pending []byte // an unfinished HTTP response or WebSocket frame
+	last    bool   // nothing may follow
+}
+
+type dialect int
+
+const (
+	plain dialect = iota
+	http
+	webSocket
+	refusal // the rest of an HTTP response that is no upgrade
+)
+
+const upgradeRequest = "GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
+	"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
+
+// masked returns a WebSocket frame as a client sends it.
+func masked(op ws.OpCode, payload []byte) []byte {
+	return ws.MustCompileFrame(ws.MaskFrameWith(ws.NewFrame(op, true, payload), [4]byte{1, 2, 3, 4}))
+}
+
+func (w *wire) feed(data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	if !w.begun && data[0] == 'H' {
+		w.dialect = http
+	}
+	if w.begun = true; w.dialect == plain {
+		w.parse(data)
+		return
+	}
+	w.pending = append(w.pending, data...)
+	if w.dialect == http {
+		head, rest, whole := bytes.Cut(w.pending, []byte("\r\n\r\n"))
+		if !whole {
+			return
+		}
+		if w.pending, w.dialect = rest, refusal; bytes.HasPrefix(head, []byte("HTTP/1.1 101")) {
+			w.dialect = webSocket
+		}
+	}
+	for more := w.dialect == webSocket; more; {
+		more = w.unframe()
+	}
+}
+
+// unframe takes one WebSocket frame off pending, if all of it is there.
+func (w *wire) unframe() bool {
+	p := w.pending
+	if len(p) < 2 {
+		return false
+	}
+	start, size := 2, int(p[1])
+	switch {
+	case size == 126 && len(p) >= 4:
+		start, size = 4, int(binary.BigEndian.Uint16(p[2:]))
+	case size == 127 && len(p) >= 10:
+		start, size = 10, int(binary.BigEndian.Uint64(p[2:]))
+	}
+	if len(p)-start < size {
+		return false
+	}
+	payload := p[start : start+size]
+	w.pending = p[start+size:]
+	switch op := ws.OpCode(p[0] ^ 0x80); op {
+	case ws.OpText, ws.OpBinary:
+		if (op == ws.OpText) != utf8.Valid(payload) {
+			w.c.failf("got opcode %d for %.80q", op, payload)
+		}
+		if frames := w.parse(payload); frames > 1 || w.parser.InFrame() {
+			w.c.failf("got a WebSocket message that is not one frame: %.80q", payload)
+		}
+	case ws.OpClose:
+		w.last = true
+	case ws.OpPing, ws.OpPong:
+	default:
+		w.c.failf("got a WebSocket frame that starts with %#x", p[0])
+	}
+	return true
+}
+
+func (w *wire) parse(data []byte) (frames int) {
+	for len(data) > 0 {
+		if w.last {
+			w.c.failf("got %.80q after its last frame", data)
+		}
+		f, n, err := w.parser.Next(data)
+		if err != nil {
+			w.c.failf("got output that does not parse: %v", err)
+			w.parser.Reset()
+			break
+		}
+		if data = data[n:]; f == nil {
+			continue
+		}
+		frames++
+		if w.c.w.story != nil {
+			w.c.w.tell("%v gets %.200q", w.c, f.Append(nil, frame.V12))
+		}
+		if f.Command == frame.Connected {
+			w.parser.Version = versions[header(f, "version")]
+		}
+		w.last = f.Command == frame.Error
+		w.handle(f)
+	}
+	return frames
+}
+
+// whole reports whether the output so far ends between frames.
+func (w *wire) whole() bool {
+	return w.dialect == refusal || len(w.pending) == 0 && !w.parser.InFrame()
+}
+
+var versions = map[string]frame.Version{"1.0": frame.V10, "1.1": frame.V11, "1.2": frame.V12}
+
+func header(f *frame.Frame, name string) string {
+	value, _ := f.Get(name)
+	return string(value)
+}
+
+// numberIn returns 0 for a header that is absent.
+func numberIn(f *frame.Frame, name string) int {
+	value, _ := f.Get(name)
+	n, _ := frame.Number(value)
+	return int(n)
+}
