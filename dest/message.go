@@ -3,7 +3,6 @@ package dest
 import (
 	"bytes"
 	"slices"
-	"strconv"
 	"time"
 
 	"xtomp/frame"
@@ -47,7 +46,7 @@ func Encode(buf, destination []byte, send *frame.Frame) (Message, []byte) {
 	buf = append(buf, idRoom+"destination"...)
 	buf = frame.Header{Value: destination}.Append(buf, frame.V12)
 	buf = append(buf, "content-length:"...)
-	buf = append(strconv.AppendInt(buf, int64(len(send.Body)), 10), '\n')
+	buf = append(appendDecimal(buf, uint(len(send.Body))), '\n')
 	for i := range send.Headers {
 		if h := &send.Headers[i]; !reserved(h.Name) && !hasHeader(send.Headers[:i], h.Name) {
 			buf = h.Append(buf, frame.V12)
@@ -55,6 +54,14 @@ func Encode(buf, destination []byte, send *frame.Frame) (Message, []byte) {
 	}
 	buf = append(append(append(buf, '\n'), send.Body...), 0)
 	return Message{Data: buf[start:len(buf):len(buf)]}, buf
+}
+
+// appendDecimal is cheaper than strconv on numbers as short as lengths are.
+func appendDecimal(buf []byte, n uint) []byte {
+	if n >= 10 {
+		buf = appendDecimal(buf, n/10)
+	}
+	return append(buf, '0'+byte(n%10))
 }
 
 func reserved(name []byte) bool {

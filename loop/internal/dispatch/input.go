@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"cmp"
+
 	"xtomp/frame"
 	"xtomp/limits"
 )
@@ -100,7 +102,7 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 		if c.state != open {
 			return 0, notConnected(head)
 		}
-		to, err := c.resolve(head)
+		to, err := c.resolve(head, c.seq+1)
 		if err != nil {
 			return 0, err
 		}
@@ -112,18 +114,19 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 // dispatch handles frame number c.seq, which comes with an error if it could
 // not be parsed. It reports false if the frame must wait.
 func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) bool {
-	id, wanted := f.Get("receipt")
-	greeted := c.state == open
-	if err == nil {
-		err = checkLength("receipt", id)
+	var id []byte
+	has, greeted := optionsOf(f), c.state == open
+	if has.receipt {
+		id, _ = f.Get("receipt")
+		err = cmp.Or(err, checkLength("receipt", id))
 	}
 	if err == nil {
-		err = c.handle(f)
+		err = c.handle(f, has)
 	}
 	if err == errWait {
 		return false
 	}
-	if wanted && (greeted || err != nil) {
+	if has.receipt && (greeted || err != nil) {
 		c.session.receipts.Push(receipt{c.seq, string(id)})
 	}
 	if err != nil {
@@ -132,20 +135,23 @@ func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) bool {
 	return true
 }
 
-func (c *Conn) handle(f *frame.Frame) *limits.Error {
+func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 	if f.Command == frame.Connect || f.Command == frame.Stomp {
 		return c.connect(f)
 	}
 	if c.state != open {
 		return notConnected(f)
 	}
-	tx, err := c.transactionOf(f)
-	if err != nil {
-		return err
+	var tx *transaction
+	if has.transaction || f.Command == frame.Begin || f.Command == frame.Commit || f.Command == frame.Abort {
+		var err *limits.Error
+		if tx, err = c.transactionOf(f); err != nil {
+			return err
+		}
 	}
 	switch f.Command {
 	case frame.Send:
-		return c.send(f, tx)
+		return c.send(f, has, tx)
 	case frame.Ack, frame.Nack:
 		return c.ack(f, tx)
 	case frame.Subscribe:
@@ -193,24 +199,4 @@ func (c *Conn) throttle() {
 
 func notConnected(f *frame.Frame) *limits.Error {
 	return limits.Syntax.Errorf("%s came before CONNECT", f.Command)
-}
-
-func checkLength(header string, value []byte) *limits.Error {
-	if len(value) > limits.NameCeiling {
-		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)
-	}
-	return nil
-}
-
-// number reads an optional header that must be a plain decimal.
-func number(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
-	value, present := f.Get(header)
-	if !present {
-		return 0, false, nil
-	}
-	n, ok := frame.Number(value)
-	if !ok {
-		return 0, true, limits.Syntax.Errorf("%s %.40q is not a plain decimal number", header, value)
-	}
-	return n, true, nil
 }

@@ -156,7 +156,8 @@ func (r *rendering) addMessage(e *entry, i int32) {
 func (r *rendering) addOwnHeaders(e *entry, i int32) {
 	m := &e.run.msgs[i]
 	if e.sub.acks {
-		r.addNumber("ack:", m.ID)
+		id := m.Data[len("message-id:"):]
+		r.head = append(append(r.head, "ack:"...), id[:bytes.IndexByte(id, '\n')+1]...)
 	}
 	if m.Deliveries > 1 {
 		r.addNumber("redelivered:true\ndelivery-count:", uint64(m.Deliveries))

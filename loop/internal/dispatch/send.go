@@ -15,6 +15,7 @@ import (
 // last one, since the next frame usually goes the same way.
 type target struct {
 	sender  uint64 // the connection that may send there; 0 if none is remembered
+	seq     uint64 // its last frame that did, which asks once for its head and once when whole
 	written []byte // the destination header
 
 	kind    opKind
@@ -24,11 +25,15 @@ type target struct {
 	owner   int
 }
 
-// resolve returns the target of a SEND, valid until the next call.
-func (c *Conn) resolve(f *frame.Frame) (*target, *limits.Error) {
+// resolve returns the target of the SEND that is frame seq, valid until the next call.
+func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	to := &c.d.target
+	if to.sender == c.id && to.seq == seq {
+		return to, nil
+	}
 	name, present := f.Get("destination")
 	if to.sender == c.id && bytes.Equal(to.written, name) {
+		to.seq = seq
 		return to, nil
 	}
 	if !present {
@@ -42,7 +47,7 @@ func (c *Conn) resolve(f *frame.Frame) (*target, *limits.Error) {
 	if err := resolve(to); err != nil {
 		return nil, err
 	}
-	to.sender = c.id
+	to.sender, to.seq = c.id, seq
 	return to, nil
 }
 
@@ -78,15 +83,15 @@ func noDestination(f *frame.Frame) *limits.Error {
 	return limits.DestinationUnknown.Errorf("%s has no destination header", f.Command)
 }
 
-func (c *Conn) send(f *frame.Frame, tx *transaction) *limits.Error {
-	to, err := c.resolve(f)
+func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error {
+	to, err := c.resolve(f, c.seq)
 	if err != nil {
 		return err
 	}
 	if tx == nil && c.mustWaitToSend(to) {
 		return errWait
 	}
-	expires, err := c.inspect(f, to.route)
+	expires, err := c.inspect(f, has, to.route)
 	if err != nil {
 		return err
 	}
@@ -102,7 +107,7 @@ func (c *Conn) send(f *frame.Frame, tx *transaction) *limits.Error {
 
 // inspect deals with the headers of a SEND that mean something to the broker,
 // and returns when the message expires.
-func (c *Conn) inspect(f *frame.Frame, r *route) (expires time.Duration, err *limits.Error) {
+func (c *Conn) inspect(f *frame.Frame, has options, r *route) (expires time.Duration, err *limits.Error) {
 	if name := r.rule.FilterHeader; name != "" {
 		if _, ok := f.Get(name); !ok {
 			return 0, limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
@@ -114,10 +119,16 @@ func (c *Conn) inspect(f *frame.Frame, r *route) (expires time.Duration, err *li
 			return 0, err
 		}
 	}
-	if err := c.publicizeReplyTo(f); err != nil {
-		return 0, err
+	if has.replyTo {
+		err = c.publicizeReplyTo(f)
 	}
+	if has.expiry && err == nil {
+		return c.expiryOf(f)
+	}
+	return 0, err
+}
 
+func (c *Conn) expiryOf(f *frame.Frame) (expires time.Duration, err *limits.Error) {
 	now := c.d.now
 	at, _, err := number(f, "expires")
 	if err != nil {

@@ -28,13 +28,10 @@ type part struct {
 	reserved bool // set by the owner, and read after its answer
 }
 
-// transactionOf returns the transaction that a frame belongs to, if any.
+// transactionOf returns the transaction that a frame names, or nil for a BEGIN.
 func (c *Conn) transactionOf(f *frame.Frame) (*transaction, *limits.Error) {
 	name, named := f.Get("transaction")
-	needed := f.Command == frame.Begin || f.Command == frame.Commit || f.Command == frame.Abort
 	switch {
-	case !named && !needed:
-		return nil, nil
 	case !c.d.settings.Compat:
 		return nil, limits.Syntax.Errorf("transactions need compat on")
 	case !named:

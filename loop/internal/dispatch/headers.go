@@ -1,0 +1,48 @@
+package dispatch
+
+import (
+	"xtomp/frame"
+	"xtomp/limits"
+)
+
+// options says which optional headers a frame has. Most have none, and one look
+// at the names is cheaper than a search for each.
+type options struct {
+	receipt, transaction, replyTo, expiry bool
+}
+
+func optionsOf(f *frame.Frame) (has options) {
+	for i := range f.Headers {
+		switch string(f.Headers[i].Name) {
+		case "receipt":
+			has.receipt = true
+		case "transaction":
+			has.transaction = true
+		case "reply-to":
+			has.replyTo = true
+		case "expires", "expiration":
+			has.expiry = true
+		}
+	}
+	return has
+}
+
+func checkLength(header string, value []byte) *limits.Error {
+	if len(value) > limits.NameCeiling {
+		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)
+	}
+	return nil
+}
+
+// number reads an optional header that must be a plain decimal.
+func number(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
+	value, present := f.Get(header)
+	if !present {
+		return 0, false, nil
+	}
+	n, ok := frame.Number(value)
+	if !ok {
+		return 0, true, limits.Syntax.Errorf("%s %.40q is not a plain decimal number", header, value)
+	}
+	return n, true, nil
+}
