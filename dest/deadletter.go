@@ -21,7 +21,7 @@ func (t *Table) giveUp(d *destination, m *Message, why reason) {
 		t.Counts.Expired++
 	}
 	to := d.rule.DeadLetter
-	if to == "" || m.dead {
+	if to == "" || m.Dead {
 		t.Counts.Discarded++
 		return
 	}
@@ -32,6 +32,6 @@ func (t *Table) giveUp(d *destination, m *Message, why reason) {
 	})
 	f.Add("original-destination", d.name).Add("dead-reason", string(why))
 	letter, _ := Encode(nil, []byte(to), f)
-	letter.dead = true
-	t.Effects.DeadLetters = append(t.Effects.DeadLetters, DeadLetter{to, letter})
+	letter.Dead = true
+	t.Effects.DeadLetters = append(t.Effects.DeadLetters, DeadLetter{to, letter, m.ID})
 }

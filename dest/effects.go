@@ -10,6 +10,8 @@ type Effects struct {
 	Served []*Consumer
 	// DeadLetters are to be numbered and published by their destinations' owners.
 	DeadLetters []DeadLetter
+	// Released are the messages that have left queues under [Rule.Borrowed].
+	Released []Release
 	// Audited are messages that were accepted under [Rule.Audit]. They are the
 	// slices that were published, not copies.
 	Audited [][]Message
@@ -26,6 +28,8 @@ type Broadcast struct {
 type DeadLetter struct {
 	Destination string
 	Message     Message
+	// From is the id of the message that it was made of.
+	From uint64
 }
 
 // Counts are a table's totals since it was made.

@@ -20,8 +20,8 @@ type Message struct {
 	Expires time.Duration
 	// Deliveries counts the times a queue has given it out, this one included.
 	Deliveries int32
-
-	dead bool // it is a dead letter, and is not passed on a second time
+	// Dead marks a dead letter, which is not passed on a second time.
+	Dead bool
 }
 
 // idRoom is left at the start of Data for the message-id line. The id is not
@@ -101,6 +101,16 @@ func (m *Message) Frame() *frame.Frame {
 	}
 	f.Body = body[:len(body)-1]
 	return f.Clone()
+}
+
+// Text returns the part of Data that the publisher wrote: its header lines, the
+// empty line and the body.
+func (m *Message) Text() []byte {
+	text := m.Data[:len(m.Data)-1]
+	for range 3 { // message-id, destination and content-length
+		text = text[bytes.IndexByte(text, '\n')+1:]
+	}
+	return text
 }
 
 // header returns the value of a header, which may point into Data.

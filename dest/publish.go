@@ -88,7 +88,7 @@ func (t *Table) sort(d *destination, one []Message, promised bool) *limits.Error
 			return limits.Syntax.Errorf("%q needs the header %q, its filter_header", d.name, name)
 		}
 	}
-	if d.rule.DedupWindow > 0 && !one[0].dead {
+	if d.rule.DedupWindow > 0 && !one[0].Dead {
 		id, _ = one[0].header("dedup-id")
 	}
 	if len(id) > 0 {

@@ -90,6 +90,9 @@ func (t *Table) remove(n *queued) {
 	t.detach(n)
 	t.addDepth(n.value.lane.of, -1)
 	t.Memory.Add(limits.Stored, -n.value.cost())
+	if n.value.lane.of.rule.Borrowed {
+		t.Effects.Released = append(t.Effects.Released, Release{ID: n.value.ID})
+	}
 }
 
 func (t *Table) abandon(n *queued, why reason) {
@@ -103,6 +106,8 @@ func (t *Table) takeBack(returned []*queued) {
 	for _, n := range returned {
 		if most := n.value.lane.of.rule.MaxDeliveries; most > 0 && int(n.value.Deliveries) >= most {
 			t.abandon(n, exhausted)
+		} else if n.value.lane.of.rule.Borrowed {
+			t.giveBack(n)
 		}
 	}
 	for _, n := range slices.Backward(returned) {
@@ -118,14 +123,22 @@ func (t *Table) putFirst(n *queued) {
 	t.alarms.Set(&n.value.alarm, n.value.Expires)
 }
 
+// BackOff returns how long a message rests after so many NACKs.
+func BackOff(nacks int) time.Duration {
+	const first, longest = 10 * time.Millisecond, 5 * time.Second
+	if nacks < 2 {
+		return 0
+	}
+	return min(first<<min(nacks-2, 14), longest)
+}
+
 // backOff sets a waiting message aside if it has been refused more than once.
 func (t *Table) backOff(n *queued) {
-	const first, longest = 10 * time.Millisecond, 5 * time.Second
 	e := &n.value
 	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
 		n.unlink()
 		e.lane.queue.delayed.pushBack(n)
-		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+min(first<<(e.nacks-2), longest)))
+		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+BackOff(int(e.nacks))))
 	}
 }
 

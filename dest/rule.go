@@ -9,6 +9,9 @@ type Rule struct {
 	Template bool
 	// Queue gives each message to one consumer, not to every subscriber.
 	Queue bool
+	// Borrowed marks a queue whose messages are on loan from another. Those
+	// that come back from a consumer leave it, through [Effects.Released].
+	Borrowed bool
 	// Hold keeps a topic's messages until this many subscribers have had them.
 	Hold int
 	// DropUnheard discards what arrives while nobody is subscribed, where it
