@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
+	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
 )
@@ -35,6 +36,11 @@ type Broker struct {
 	logins   *pool
 	audit    audit
 	stats    stats
+
+	// These are nil for a lone broker.
+	newLink func(*conf.Cluster, zerolog.Logger) (uplink.Link, error)
+	link    uplink.Link
+	shared  *plainHost
 
 	settings  atomic.Pointer[dispatch.Settings]
 	tls       atomic.Pointer[tls.Config]
@@ -66,6 +72,9 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 		opt(b)
 	}
 	cfg, tlsConfig, err := prepare(cfg)
+	if err == nil {
+		err = b.prepareLink(cfg)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -113,17 +122,26 @@ func (b *Broker) startLoops(n int) error {
 		reactors[i] = reactor.New()
 		hosts[i] = reactors[i]
 	}
+	var shared *plainHost
+	if b.link != nil {
+		shared = newPlainHost()
+		hosts = append(hosts, shared)
+	}
 	b.group = dispatch.NewGroup(b.settings.Load(), hosts, dispatch.Hooks{
 		Closed:   b.journal.closed,
 		Panicked: b.journal.panicked,
 		Offload:  b.logins.submit,
 		Audit:    b.audit.record,
+		Link:     b.link,
 	})
-	for i, d := range b.group.Loops() {
+	for i, d := range b.group.Loops()[:n] {
 		if err := reactors[i].Start(d.Turn, b.log); err != nil {
 			return err
 		}
 		b.reactors = append(b.reactors, reactors[i])
+	}
+	if shared != nil {
+		b.joinCluster(shared)
 	}
 	return nil
 }
@@ -144,7 +162,7 @@ func (b *Broker) Addrs() []net.Addr {
 // order. The caller must hold running.
 func onEachLoop[T any](b *Broker, ask func(*dispatch.Dispatcher) T) []T {
 	var done sync.WaitGroup
-	results := make([]T, len(b.reactors))
+	results := make([]T, len(b.group.Loops()))
 	for i, d := range b.group.Loops() {
 		done.Add(1)
 		d.Post(func(d *dispatch.Dispatcher) {

@@ -28,7 +28,7 @@ func (b *Broker) Stop() {
 		defer d.Abandon()
 		return d.Counts()
 	}) {
-		discarded, abandoned = discarded+counts.Depth, abandoned+counts.Connections
+		discarded, abandoned = discarded+counts.Depth-counts.Borrowed, abandoned+counts.Connections
 	}
 	b.stopLoops()
 
@@ -61,6 +61,7 @@ func (b *Broker) stopLoops() {
 	for _, r := range b.reactors {
 		r.Stop()
 	}
+	b.leaveCluster()
 	for _, r := range b.reactors {
 		r.Close()
 	}

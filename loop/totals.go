@@ -88,7 +88,7 @@ func (b *Broker) hold() error {
 // surveyLoops is onEachLoop for an answer that takes many turns.
 func surveyLoops[T any](b *Broker, start func(d *dispatch.Dispatcher, done func(T))) []T {
 	var answered sync.WaitGroup
-	results := make([]T, len(b.reactors))
+	results := make([]T, len(b.group.Loops()))
 	for i, d := range b.group.Loops() {
 		answered.Add(1)
 		d.Post(func(d *dispatch.Dispatcher) {

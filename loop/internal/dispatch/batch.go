@@ -17,6 +17,7 @@ const (
 	opPublish opKind = iota
 	opReply          // publish to a temporary queue
 	opLate           // a reply to a connection of another run: nothing to do
+	opForward        // the same in a cluster, where that run may be another node
 	opAck
 	opNack
 	opReject // a NACK with requeue:false
@@ -117,12 +118,17 @@ func (b *batch) publish(to *target, seq uint64, m dest.Message) {
 
 // sendBatch mails a finished batch to its owner.
 func (d *Dispatcher) sendBatch(owner int, b *batch) {
+	d.charge(b)
+	d.post(owner, func(owner *Dispatcher) { owner.apply(b) })
+}
+
+// charge counts a finished batch toward max_memory, until its one user releases it.
+func (d *Dispatcher) charge(b *batch) {
 	b.cost = int(unsafe.Sizeof(*b)) + cap(b.arena) + b.outside +
 		cap(b.msgs)*int(unsafe.Sizeof(dest.Message{})) + cap(b.ops)*int(unsafe.Sizeof(op{}))
 	b.memory = &d.group.Memory
 	b.memory.Add(limits.Working, b.cost)
 	b.users.Store(1)
-	d.post(owner, func(owner *Dispatcher) { owner.apply(b) })
 }
 
 // release may be called on any loop.

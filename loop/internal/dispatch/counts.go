@@ -10,6 +10,8 @@ import (
 type Counts struct {
 	// Counts are for the destinations that the loop owns.
 	dest.Counts
+	// Borrowed is the part of Depth that the cluster keeps too.
+	Borrowed int
 	// Opened connections, of which Connections are still there.
 	Opened      uint64
 	Connections int
@@ -26,5 +28,8 @@ func (d *Dispatcher) Counts() Counts {
 	counts := d.counts
 	counts.Counts, counts.Connections, counts.Closes = d.table.Counts, len(d.conns), maps.Clone(counts.Closes)
 	counts.Discarded += d.counts.Discarded
+	if d.shared != nil {
+		counts.Borrowed = len(d.shared.loans)
+	}
 	return counts
 }

@@ -47,6 +47,7 @@ type Dispatcher struct {
 	// As the owner of destinations.
 	table   dest.Table
 	parcels outgoing[parcel]
+	shared  *shared // nil unless they are the shared ones
 
 	// As the loop of subscribers.
 	dirty     fifo.Queue[*Conn] // those with output to write, in turn
@@ -94,6 +95,9 @@ func (d *Dispatcher) Turn() {
 	d.checkMemory()
 
 	due := timers.Earliest(timers.Earliest(d.deadlines.Next(), d.table.Due()), timers.Earliest(d.nextPace, d.nextShed))
+	if d.shared != nil {
+		due = timers.Earliest(due, d.shared.report())
+	}
 	switch {
 	case d.hasMail() || d.poked.Len() > 0 || d.dirty.Len() > 0 || due != 0 && due <= d.now:
 		d.host.Wake()

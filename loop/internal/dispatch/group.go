@@ -10,6 +10,7 @@ import (
 
 	"xtomp/dest"
 	"xtomp/internal/names"
+	"xtomp/internal/uplink"
 	"xtomp/limits"
 )
 
@@ -51,6 +52,8 @@ type Hooks struct {
 	Offload func(job func()) bool
 	// Audit is given the messages accepted under log_messages. It must copy them.
 	Audit func(msgs []dest.Message)
+	// Link carries the shared destinations. It is nil for a lone broker.
+	Link uplink.Link
 }
 
 // A Group is the dispatchers of one broker, and the counters that are all they share.
@@ -63,6 +66,7 @@ type Group struct {
 	Sessions, Sockets limits.Quota
 
 	loops    []*Dispatcher
+	local    int // how many of them serve clients; in a cluster one more follows
 	hooks    Hooks
 	start    time.Time
 	epoch    string // tells this run's message ids from another's
@@ -73,12 +77,17 @@ type Group struct {
 	shedding      atomic.Bool   // a loop is making room under max_memory
 }
 
-// NewGroup returns one dispatcher for each host.
+// NewGroup returns one dispatcher for each host. With a link, the last is for
+// the shared destinations and takes no connections.
 func NewGroup(settings *Settings, hosts []Host, hooks Hooks) *Group {
 	g := &Group{hooks: hooks, start: hosts[0].Now(), replyKey: []byte(rand.Text())}
 	g.epoch = strconv.FormatInt(g.start.UnixNano(), 10)
 	for i, host := range hosts {
 		g.loops = append(g.loops, newDispatcher(g, i, host, len(hosts)))
+	}
+	if g.local = len(hosts); hooks.Link != nil {
+		g.local--
+		g.loops[g.local].shared = newShared(g.loops[g.local], hooks.Link)
 	}
 	for _, d := range g.loops {
 		d.Configure(settings)
@@ -91,12 +100,20 @@ func (g *Group) Loops() []*Dispatcher { return g.loops }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// owner returns the loop that owns a destination. Topics go by family, which
+// ownerOf returns the loop that owns a destination.
+func (g *Group) ownerOf(name []byte, r *route) int {
+	if r.Shared {
+		return g.local
+	}
+	return g.owner(name, r.rule.Queue)
+}
+
+// owner returns the loop for a local destination. Topics go by family, which
 // keeps a publisher's order across them and gives most patterns a single owner.
 func (g *Group) owner(name []byte, isQueue bool) int {
 	if !isQueue {
 		name = names.Family(name)
 	}
 	const goldenRatio = 2654435761 // mixes the checksum, whose bits are linear in the name's
-	return int(uint64(crc32.Checksum(name, castagnoli)*goldenRatio) * uint64(len(g.loops)) >> 32)
+	return int(uint64(crc32.Checksum(name, castagnoli)*goldenRatio) * uint64(g.local) >> 32)
 }

@@ -79,7 +79,7 @@ func (d *Dispatcher) WalkDestinations(visit func(dest.Status), done func()) {
 // Owner returns the loop that owns a destination, or nil if the settings allow no such name.
 func (g *Group) Owner(s *Settings, name string) *Dispatcher {
 	if r, err := s.find([]byte(name)); err == nil && !isReplyName([]byte(name)) {
-		return g.loops[g.owner([]byte(name), r.rule.Queue)]
+		return g.loops[g.ownerOf([]byte(name), r)]
 	}
 	return nil
 }

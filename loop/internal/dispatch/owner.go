@@ -1,22 +1,22 @@
 package dispatch
 
 import (
+	"xtomp/dest"
 	"xtomp/limits"
 )
 
 // apply does what a batch asks of this loop's destinations.
 func (d *Dispatcher) apply(b *batch) {
+	if d.shared != nil {
+		d.shared.accept(b, nil)
+		return
+	}
 	var (
 		seq uint64
 		err *limits.Error
 	)
 	f := b.flight
-	if n := uint64(len(b.msgs)); n > 0 {
-		first := d.group.messageIDs.Add(n) - n
-		for i := range b.msgs {
-			b.msgs[i].Number(first + uint64(i))
-		}
-	}
+	d.number(b.msgs)
 	defer func() {
 		if fault := d.recovered(recover()); fault != nil && f != nil {
 			seq, err = f.first, fault
@@ -46,6 +46,24 @@ func (d *Dispatcher) apply(b *batch) {
 	}
 }
 
+// number gives messages their ids.
+func (d *Dispatcher) number(msgs []dest.Message) {
+	if n := uint64(len(msgs)); n > 0 {
+		first := d.group.messageIDs.Add(n) - n
+		for i := range msgs {
+			msgs[i].Number(first + uint64(i))
+		}
+	}
+}
+
+// topicOwner returns the loop that owns a topic, if the name is one.
+func (d *Dispatcher) topicOwner(name []byte) int {
+	if r := d.settings.routes.Find(name); r != nil {
+		return d.group.ownerOf(name, r)
+	}
+	return d.index
+}
+
 // do returns how many of the op's frames it had done when it met a refusal.
 func (d *Dispatcher) do(b *batch, o *op) (done int, err *limits.Error) {
 	switch o.kind {
@@ -60,7 +78,7 @@ func (d *Dispatcher) do(b *batch, o *op) (done int, err *limits.Error) {
 		d.table.Nack(b.flight.conn.id, o.id, o.kind == opNack)
 	case opCall:
 		err = o.call(d, b)
-	case opLate:
+	case opLate, opForward:
 	}
 	return done, err
 }
@@ -84,6 +102,9 @@ func (d *Dispatcher) pack(b *batch, topic []byte, r *route) {
 // carryOut must follow every use of the table that can move a message.
 func (d *Dispatcher) carryOut() {
 	d.sendParcels()
+	if d.shared != nil {
+		d.shared.collect(false)
+	}
 	effects := &d.table.Effects
 	for _, consumer := range effects.Served {
 		if msgs := consumer.Take(); msgs != nil {
@@ -109,6 +130,9 @@ func (d *Dispatcher) sendReports() {
 		d.post(int(s.owner), func(owner *Dispatcher) {
 			owner.table.Written(&c.Consumer, messages, bytes)
 			owner.carryOut()
+			if owner.shared != nil {
+				owner.shared.wrote(s)
+			}
 		})
 	}
 	clear(d.reporting)

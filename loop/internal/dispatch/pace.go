@@ -181,7 +181,7 @@ func (d *Dispatcher) lookForRival(p *pacer) {
 			p.rivalSince = d.now
 		}
 	}
-	d.post(d.group.owner([]byte(p.topic), false), func(owner *Dispatcher) {
+	d.post(d.topicOwner([]byte(p.topic)), func(owner *Dispatcher) {
 		for _, handle := range owner.table.Audiences(p.topic) {
 			owner.post(handle.Place, func(there *Dispatcher) {
 				a, _ := handle.Local.(*audience)

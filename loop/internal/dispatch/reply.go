@@ -35,6 +35,13 @@ var tempRoute = func() *route {
 	return newRoute(d)
 }()
 
+// forwardRoute is for the temporary queues of other nodes.
+var forwardRoute = func() *route {
+	r := *tempRoute
+	r.Shared = true
+	return &r
+}()
+
 func isTempName(name []byte) bool  { return bytes.HasPrefix(name, []byte(tempPrefix)) }
 func isReplyName(name []byte) bool { return bytes.HasPrefix(name, []byte(replyPrefix)) }
 
@@ -84,23 +91,32 @@ type replyTo struct {
 	temp, public []byte
 }
 
-func (c *Conn) resolveReply(to *target) *limits.Error {
-	session, temp := c.id, to.written
+// splitReplyName returns the epoch, session, signature and suffix of a name for responders.
+func splitReplyName(name []byte) [][]byte {
+	return bytes.SplitN(name[len(replyPrefix):], []byte("."), 4)
+}
+
+// resolveReply completes the target of a temporary queue, for a SEND by this session.
+func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
+	temp := to.written
 	to.kind, to.route = opReply, tempRoute
 	if isReplyName(to.written) {
-		parts := bytes.SplitN(to.written[len(replyPrefix):], []byte("."), 4)
-		if len(parts) < 4 {
+		parts := splitReplyName(to.written)
+		if len(parts) < 4 || len(to.written) > 2*limits.NameCeiling {
 			return limits.DestinationUnknown.Errorf("%.80q is not a reply-to name from this broker", to.written)
 		}
 		id, _ := frame.Number(parts[1])
 		session, temp = uint64(id), append([]byte(tempPrefix), parts[3]...)
-		if string(parts[0]) != c.d.group.epoch {
+		if string(parts[0]) != d.group.epoch {
 			to.kind = opLate
-		} else if !hmac.Equal(parts[2], c.d.sign(parts[1], parts[3])) {
+		} else if !hmac.Equal(parts[2], d.sign(parts[1], parts[3])) {
 			return limits.DestinationUnknown.Errorf("%.80q is not a reply-to name from this broker", to.written)
 		}
 	}
-	to.name, to.address, to.owner = []byte(privateName(session, temp)), temp, c.d.group.loopOf(session)
+	to.name, to.address, to.owner = []byte(privateName(session, temp)), temp, d.group.loopOf(session)
+	if to.kind == opLate && d.group.hooks.Link != nil {
+		to.kind, to.name, to.route, to.owner = opForward, to.written, forwardRoute, d.group.local
+	}
 	return checkLength("destination", temp)
 }
 

@@ -40,11 +40,13 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 		return nil, noDestination(f)
 	}
 	to.sender, to.written = 0, append(to.written[:0], name...)
-	resolve := c.resolveConfigured
+	var err *limits.Error
 	if isTempName(name) || isReplyName(name) {
-		resolve = c.resolveReply
+		err = c.d.resolveReply(c.id, to)
+	} else {
+		err = c.resolveConfigured(to)
 	}
-	if err := resolve(to); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	to.sender, to.seq = c.id, seq
@@ -63,7 +65,7 @@ func (c *Conn) resolveConfigured(to *target) *limits.Error {
 	if err != nil {
 		return err
 	}
-	to.kind, to.name, to.address, to.route, to.owner = opPublish, name, name, r, c.d.group.owner(name, r.rule.Queue)
+	to.kind, to.name, to.address, to.route, to.owner = opPublish, name, name, r, c.d.group.ownerOf(name, r)
 	return c.checkWrite(r, name)
 }
 
@@ -148,13 +150,26 @@ func (c *Conn) expiryOf(f *frame.Frame) (expires time.Duration, err *limits.Erro
 // Inject publishes a message of the broker's own, fresh from [dest.Encode]. No
 // client waits for it, so a refusal is only counted. It must be called on the loop.
 func (d *Dispatcher) Inject(name string, m dest.Message) {
+	if to := d.ownTarget(name); to != nil {
+		d.sendBatch(to.owner, ownBatch(to, m))
+	} else {
+		d.counts.Discarded++
+	}
+}
+
+// ownTarget returns where a message of the broker's own goes, or nil if nowhere.
+func (d *Dispatcher) ownTarget(name string) *target {
 	to := &target{kind: opPublish, name: []byte(name), route: d.settings.routes.Find([]byte(name))}
 	if to.route == nil {
-		d.counts.Discarded++
-		return
+		return nil
 	}
+	to.owner = d.group.ownerOf(to.name, to.route)
+	return to
+}
+
+func ownBatch(to *target, m dest.Message) *batch {
 	b := newBatch(nil, 0)
 	b.outside += cap(m.Data)
 	b.publish(to, 0, m)
-	d.sendBatch(d.group.owner(to.name, to.route.rule.Queue), b)
+	return b
 }

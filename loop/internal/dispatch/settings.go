@@ -65,6 +65,13 @@ func newRoute(d conf.Destination) *route {
 	if d.MinDelivery > 1 || d.MinDelivery == 0 && d.NoSubscribers == "buffer" {
 		r.rule.Hold = cmp.Or(d.MinDelivery, 1)
 	}
+	if d.Shared && r.rule.Queue {
+		// The cluster decides what the queue accepts. This node only delivers.
+		r.rule = dest.Rule{
+			Template: r.rule.Template, Queue: true, Borrowed: true,
+			MaxSubscribers: d.MaxConnections, MaxDeliveries: d.MaxDeliveries, DeadLetter: d.DeadLetter,
+		}
+	}
 	if d.Filter {
 		r.rule.FilterHeader = d.FilterHeader
 	}
@@ -102,9 +109,12 @@ func (d *Dispatcher) Configure(s *Settings) {
 	d.table.Reconfigure()
 	for _, dst := range s.Destinations {
 		name := []byte(dst.Name)
-		if r := s.routes.Find(name); !r.rule.Template && d.group.owner(name, r.rule.Queue) == d.index {
+		if r := s.routes.Find(name); !r.rule.Template && d.group.ownerOf(name, r) == d.index {
 			d.table.Declare(dst.Name)
 		}
+	}
+	if d.shared != nil {
+		d.shared.watchKept()
 	}
 	for _, c := range d.connsWhere(func(c *Conn) bool { return c.recheck() != nil }) {
 		c.cut(c.recheck())

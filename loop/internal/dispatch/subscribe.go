@@ -128,12 +128,12 @@ func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMod
 	if err != nil {
 		return err
 	}
-	s.owner = int32(c.d.group.owner([]byte(s.name), r.rule.Queue))
+	s.owner = int32(c.d.group.ownerOf([]byte(s.name), r))
 	if r.rule.Queue {
 		return c.consume(s, f, mode, r)
 	}
 	j := dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: resume.asked, From: resume.from, Last: resume.last}
-	c.join(s, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
+	c.join(s, resume.from, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
 		a, backlog, err := t.Join(j)
 		backlog.Gap = backlog.Gap && resume.from > 0 || resume.restarted
 		return a, backlog, err
@@ -142,9 +142,9 @@ func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMod
 }
 
 func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, resume resume) *limits.Error {
-	name, loops := []byte(s.name), len(c.d.group.loops)
+	name, loops := []byte(s.name), c.d.group.local
 	literal := name[:names.Wildcard(name)]
-	if !names.WellFormed(s.name) || padded(name) || !c.d.settings.hasTopicsUnder(literal) {
+	if !names.WellFormed(s.name) || padded(name) || !c.d.settings.hasTopicsUnder(literal, false) {
 		return limits.DestinationUnknown.Errorf("the wildcard %q can match no configured topic", name)
 	}
 	if resume.explicit {
@@ -162,23 +162,27 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, resume resume
 			}
 		}
 	}
+	if c.d.settings.Cluster != nil && c.d.settings.hasTopicsUnder(literal, true) {
+		twin := *s
+		twin.owner, twin.gap, s.next = int32(loops), false, &twin
+	}
 	pattern, place, who := s.name, c.d.index, c.viewer()
 	for ; s != nil; s = s.next {
-		c.join(s, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
+		c.join(s, 0, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
 			return t.JoinPattern(pattern, place, who), dest.Backlog{}, nil
 		})
 	}
 	return nil
 }
 
-// hasTopicsUnder reports whether a name that starts so could be a topic.
-func (s *Settings) hasTopicsUnder(literal []byte) bool {
-	if r := s.routes.FindTemplate(literal); r != nil && !r.rule.Queue {
+// hasTopicsUnder reports whether a name that starts so could be a topic, or a shared one.
+func (s *Settings) hasTopicsUnder(literal []byte, shared bool) bool {
+	if r := s.routes.FindTemplate(literal); r != nil && !r.rule.Queue && (r.Shared || !shared) {
 		return true
 	}
 	for _, d := range s.Destinations {
 		// "a.#" matches "a" itself.
-		if d.MinDelivery != 1 && strings.HasPrefix(d.Name+".", string(literal)) {
+		if d.MinDelivery != 1 && (d.Shared || !shared) && strings.HasPrefix(d.Name+".", string(literal)) {
 			return true
 		}
 	}
@@ -186,13 +190,18 @@ func (s *Settings) hasTopicsUnder(literal []byte) bool {
 }
 
 // join asks an owner to add a topic's subscriber. The answer travels in order
-// with the topic's messages, which is what makes the join seamless.
-func (c *Conn) join(s *subscription, add func(*dest.Table) (*dest.Audience, dest.Backlog, *limits.Error)) {
+// with the topic's messages, which is what makes the join seamless. If it is
+// not 0, from is the first message id that the subscriber wants.
+func (c *Conn) join(s *subscription, from uint64, add func(*dest.Table) (*dest.Audience, dest.Backlog, *limits.Error)) {
 	home := c.d.index
 	c.session.joining = true
 	c.ask(int(s.owner), func(owner *Dispatcher, _ *batch) *limits.Error {
 		a, backlog, err := add(&owner.table)
 		if err == nil {
+			if owner.shared != nil {
+				complete := owner.shared.watch(s.name, a)
+				backlog.Gap = backlog.Gap || from > 0 && from <= complete
+			}
 			owner.sendParcels()
 			owner.post(home, func(d *Dispatcher) { d.seat(s, a, backlog) })
 		}
@@ -214,6 +223,9 @@ func (c *Conn) consume(s *subscription, f *frame.Frame, mode dest.AckMode, r *ro
 	c.ask(int(s.owner), func(owner *Dispatcher, _ *batch) *limits.Error {
 		err := owner.table.Consume(s.name, s.filter, &s.consumer.Consumer)
 		if err == nil {
+			if owner.shared != nil {
+				owner.shared.enter(s, r)
+			}
 			owner.post(home, func(*Dispatcher) { s.joined = true })
 		}
 		return err

@@ -60,9 +60,13 @@ func (c *Conn) retire(s *subscription, orderly bool) {
 		case s.consumer != nil:
 			c.cancel(s, orderly)
 		default:
-			a := s.audience.handle
+			a, name := s.audience.handle, s.name
 			s.audience.remove(s)
-			c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) { owner.table.Leave(a) })
+			c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
+				if owner.table.Leave(a); owner.shared != nil {
+					owner.shared.unwatch(name, a)
+				}
+			})
 		}
 	}
 }
@@ -74,6 +78,9 @@ func (c *Conn) cancel(s *subscription, orderly bool) {
 	partial := c.offset > 0 && c.out.At(0).sub == s
 	c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
 		owner.table.Cancel(&s.consumer.Consumer, partial, orderly)
+		if owner.shared != nil {
+			owner.shared.exit(s)
+		}
 	})
 	s.consumer.finishing = partial && orderly && !s.acks
 }

@@ -1,0 +1,87 @@
+package dispatch
+
+import (
+	"sync/atomic"
+	"time"
+
+	"xtomp/dest"
+	"xtomp/frame"
+	"xtomp/internal/fifo"
+	"xtomp/internal/uplink"
+)
+
+// In a cluster one more dispatcher, which has no connections, owns every shared
+// destination. To the others it is an owner like any other, only slower to
+// answer: it waits for the cluster, and they wait for nothing.
+//
+//   - outbound.go takes a connection's frames to the cluster, in order.
+//   - inbound.go publishes what other nodes send, and flags what was missed.
+//   - borrow.go fills local queues from the cluster's, as consumers have room.
+
+// shared is the state that this dispatcher has beyond an owner's.
+type shared struct {
+	d    *Dispatcher
+	link uplink.Link
+
+	lines    map[*Conn]*line
+	current  *errand           // the one whose op is being done
+	sending  int               // lines that the link is working for
+	deferred fifo.Queue[*line] // those that wait because there are too many
+
+	interests map[string]*interest   // by name or wildcard
+	audiences map[*dest.Audience]int // with their members
+	standing  map[string]bool        // what is watched for its history's sake
+	lostAt    uint64                 // the next message id at the last gap
+	inbound   atomic.Int64           // bytes from other nodes that loops have yet to fan out
+	send      frame.Frame            // for reading them
+
+	lanes   map[laneKey]*lane
+	loans   map[uint64]loan // by message id
+	touched []*lane         // those with something to tell the link
+	starved []*lane         // those that may pull again at retryAt
+	retryAt time.Duration
+}
+
+func newShared(d *Dispatcher, link uplink.Link) *shared {
+	return &shared{
+		d: d, link: link, lines: map[*Conn]*line{},
+		interests: map[string]*interest{}, audiences: map[*dest.Audience]int{}, standing: map[string]bool{},
+		lanes: map[laneKey]*lane{}, loans: map[uint64]loan{},
+	}
+}
+
+// Node returns the group as its link sees it, and the epoch that names it.
+func (g *Group) Node() (uplink.Node, string) { return g.loops[g.local].shared, g.epoch }
+
+// later makes a callback for the link, which runs a function on this loop.
+func (s *shared) later(run func()) func() {
+	return func() { s.d.Post(func(*Dispatcher) { run() }) }
+}
+
+// export returns a message as other nodes get it. It shares m's memory.
+func (s *shared) export(m *dest.Message, r *route) uplink.Message {
+	out, expires := uplink.Message{Text: m.Text(), Dead: m.Dead}, m.Expires
+	if r.rule.Borrowed && r.Expiry > 0 && (expires == 0 || expires > s.d.now+r.Expiry) {
+		expires = s.d.now + r.Expiry
+	}
+	if expires != 0 {
+		out.Expires = s.d.host.Now().Add(expires - s.d.now).UnixMilli()
+	}
+	return out
+}
+
+// adopt adds another node's message to a batch's memory, as if it were sent here.
+func (s *shared) adopt(b *batch, address []byte, in *uplink.Message) dest.Message {
+	in.Parse(&s.send)
+	m := b.encode(address, &s.send)
+	clear(s.send.Headers)
+	s.send.Body = nil
+	if m.Dead = in.Dead; in.Expires != 0 {
+		m.Expires = s.d.now + milliseconds(max(0, in.Expires-s.d.host.Now().UnixMilli()))
+	}
+	return m
+}
+
+func queueOf(name string, r *route) uplink.Queue {
+	return uplink.Queue{Name: name, FilterHeader: r.rule.FilterHeader, MaxMessages: r.MaxMessages, DedupWindow: r.DedupWindow}
+}
