@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"xtomp/conf"
+	"xtomp/internal/cluster"
 	"xtomp/internal/logging"
 	"xtomp/loop"
 )
@@ -44,7 +45,7 @@ func serve(source *configSource) error {
 		s.log.Notify(err.Error())
 	}
 
-	if s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger)); err != nil {
+	if s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger), cluster.Join()); err != nil {
 		return err
 	}
 	// Only now: a second broker that fails to listen must leave the first one's file alone.

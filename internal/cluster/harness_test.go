@@ -1,0 +1,251 @@
+package cluster
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"xtomp/internal/stomptest"
+)
+
+const (
+	topics = "destination { name /topic/*; shared on; }"
+	queues = "destination { name /queue/*; min_delivery 1; shared on; }"
+	local  = "destination { name /local/*; }"
+
+	// testAckWait is how long a killed broker's messages take to come back.
+	testAckWait = 4 * time.Second
+)
+
+var must = stomptest.Must
+
+// eventually is for the state of NATS and of links, which has no event to wait on.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(stomptest.Patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A natsNode is a real NATS server. Brokers and other servers reach it through
+// cables, whose addresses stay the same when it is started again.
+type natsNode struct {
+	*server.Server
+	t               *testing.T
+	options         *server.Options
+	clients, routes *cable
+}
+
+func newNATS(t *testing.T, name string) *natsNode {
+	n := &natsNode{t: t, clients: newCable(t), routes: newCable(t), options: &server.Options{
+		ServerName: name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true,
+		JetStream: true, StoreDir: t.TempDir(),
+	}}
+	t.Cleanup(n.kill)
+	return n
+}
+
+func startNATS(t *testing.T, change ...func(*server.Options)) *natsNode {
+	n := newNATS(t, "alone")
+	for _, apply := range change {
+		apply(n.options)
+	}
+	n.start()
+	return n
+}
+
+func startNATSCluster(t *testing.T) (nodes []*natsNode) {
+	var routes []*url.URL
+	for i := range 3 {
+		nodes = append(nodes, newNATS(t, "n"+strconv.Itoa(i)))
+		routes = append(routes, &url.URL{Scheme: "nats", Host: nodes[i].routes.addr()})
+	}
+	for _, n := range nodes {
+		n.options.Routes = routes
+		n.options.Cluster = server.ClusterOpts{
+			Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT, Advertise: n.routes.addr(), NoAdvertise: true, PoolSize: -1,
+		}
+		n.start()
+	}
+	awaitJetStream(t, nodes)
+	return nodes
+}
+
+func awaitJetStream(t *testing.T, nodes []*natsNode) {
+	t.Helper()
+	eventually(t, "JetStream has a leader that knows every server", func() bool {
+		led := false
+		for _, n := range nodes {
+			if n.NumRoutes() < len(nodes)-1 || !n.JetStreamIsCurrent() {
+				return false
+			}
+			led = led || len(n.JetStreamClusterPeers()) == len(nodes)
+		}
+		return led
+	})
+}
+
+func (n *natsNode) start() {
+	n.t.Helper()
+	var err error
+	n.Server, err = server.NewServer(n.options.Clone())
+	must(n.t, err)
+	n.Start()
+	if !n.ReadyForConnections(stomptest.Patience) {
+		n.t.Fatal("NATS did not start")
+	}
+	n.clients.plug(n.Addr().String())
+	if addr := n.ClusterAddr(); addr != nil {
+		n.routes.plug(addr.String())
+	}
+}
+
+// kill cuts the server's clients off before it can say goodbye.
+func (n *natsNode) kill() {
+	n.clients.cut()
+	n.routes.cut()
+	if n.Server != nil {
+		n.Shutdown()
+		n.WaitForShutdown()
+	}
+}
+
+// admin returns a client of the server that is no broker.
+func (n *natsNode) admin() (*nats.Conn, jetstream.JetStream) {
+	n.t.Helper()
+	conn, err := nats.Connect(n.ClientURL(), nats.NoReconnect())
+	must(n.t, err)
+	n.t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	must(n.t, err)
+	return conn, js
+}
+
+// depth returns how many messages a queue's stream holds.
+func depth(t *testing.T, js jetstream.JetStream, queue string) int {
+	t.Helper()
+	stream, err := js.Stream(t.Context(), namespace("xtomp").stream(queue))
+	must(t, err)
+	return int(stream.CachedInfo().State.Msgs)
+}
+
+// A cable forwards TCP connections, until it is cut.
+type cable struct {
+	listener net.Listener
+	mu       sync.Mutex
+	to       string
+	ends     []net.Conn
+}
+
+func newCable(t *testing.T) *cable {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	c := &cable{listener: listener}
+	t.Cleanup(func() { _ = listener.Close(); c.cut() })
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			c.connect(near)
+		}
+	}()
+	return c
+}
+
+func (c *cable) addr() string { return c.listener.Addr().String() }
+
+func (c *cable) connect(near net.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.to == "" {
+		_ = near.Close()
+		return
+	}
+	far, err := net.Dial("tcp", c.to)
+	if err != nil {
+		_ = near.Close()
+		return
+	}
+	c.ends = append(c.ends, near, far)
+	for _, pair := range [][2]net.Conn{{near, far}, {far, near}} {
+		go func() { _, _ = io.Copy(pair[0], pair[1]); _ = pair[0].Close() }()
+	}
+}
+
+func (c *cable) plug(to string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.to = to
+}
+
+func (c *cable) cut() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, end := range c.ends {
+		_ = end.Close()
+	}
+	c.to, c.ends = "", nil
+}
+
+type broker struct {
+	*stomptest.Broker
+	t *testing.T
+}
+
+// startBroker returns once the broker has tried to connect.
+func startBroker(t *testing.T, cluster, directives string) broker {
+	t.Helper()
+	cfg := stomptest.Config(t, fmt.Sprintf("cluster { %s } %s", cluster, directives))
+	return broker{stomptest.Serve(t, cfg, join(testAckWait)), t}
+}
+
+func urls(cables ...*cable) string {
+	var all []string
+	for _, c := range cables {
+		all = append(all, "nats://"+c.addr())
+	}
+	return "url " + strings.Join(all, " ") + ";"
+}
+
+// broker starts a broker that is connected to this server.
+func (n *natsNode) broker(directives string) broker {
+	n.t.Helper()
+	b := startBroker(n.t, urls(n.clients), directives)
+	b.await(true)
+	return b
+}
+
+// pair starts a server with two brokers.
+func pair(t *testing.T, directives string) (a, b broker, n *natsNode) {
+	t.Parallel()
+	n = startNATS(t)
+	return n.broker(directives), n.broker(directives), n
+}
+
+func (b broker) await(connected bool) {
+	b.t.Helper()
+	eventually(b.t, fmt.Sprint("the link's Connected is ", connected), func() bool {
+		status, _ := b.Link()
+		return status.Connected == connected
+	})
+}
+
+// numbered returns the SENDs of the bodies from first to last.
+func numbered(destination string, first, last int) (frames []string) {
+	for i := first; i <= last; i++ {
+		frames = append(frames, stomptest.Send(destination, strconv.Itoa(i), "receipt:"+strconv.Itoa(i)))
+	}
+	return frames
+}
+
+func ack(f stomptest.Frame) string { return "id:" + f.Get("ack") }

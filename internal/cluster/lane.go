@@ -1,0 +1,182 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"xtomp/internal/uplink"
+)
+
+// A lane is an [uplink.Lane]: a goroutine that pulls from one JetStream
+// consumer, keeps the loans alive and settles them.
+type lane struct {
+	*link
+	queue  uplink.Queue
+	filter string
+	pulled func(loans []uplink.Loan, ended bool)
+
+	ordersMu sync.Mutex
+	orders   []func()
+	ordered  chan struct{}
+
+	// The rest is the goroutine's own.
+	on     *session             // nil while NATS is away
+	held   map[string]time.Time // when JetStream last heard of each loan, by token
+	unsent []uplink.Outcome     // decided while NATS was away
+	pull   pull
+	closed bool
+}
+
+func (l *link) Open(q uplink.Queue, filter string, pulled func([]uplink.Loan, bool)) uplink.Lane {
+	n := &lane{link: l, queue: q, filter: filter, pulled: pulled, ordered: make(chan struct{}, 1), held: map[string]time.Time{}}
+	l.users.Go(n.run)
+	return n
+}
+
+func (n *lane) order(do func()) {
+	n.ordersMu.Lock()
+	n.orders = append(n.orders, do)
+	n.ordersMu.Unlock()
+	signal(n.ordered)
+}
+
+func (n *lane) Pull(messages, bytes int) {
+	n.order(func() {
+		p := &n.pull
+		p.wanted, p.brought, p.messages, p.bytes = true, false, messages, bytes
+	})
+}
+
+func (n *lane) Interrupt() { n.order(n.interrupt) }
+
+func (n *lane) Settle(outcomes []uplink.Outcome, done func()) {
+	n.order(func() { n.settle(outcomes, done) })
+}
+
+func (n *lane) Close() { n.order(func() { n.closed = true }) }
+
+func (n *lane) obey() {
+	n.ordersMu.Lock()
+	orders := n.orders
+	n.orders = nil
+	n.ordersMu.Unlock()
+	callAll(orders)
+}
+
+func (n *lane) run() {
+	renew := time.NewTicker(n.ackWait / 4)
+	defer renew.Stop()
+	n.pull.timer = time.NewTimer(0)
+	defer n.pull.timer.Stop()
+
+	// A closed lane stays until NATS is back, if it has outcomes to tell.
+	for !n.closed || len(n.unsent) > 0 {
+		s, changed := n.current()
+		if s != n.on {
+			n.on = s
+			n.forgetPull()
+			n.settle(nil, nil)
+			continue
+		}
+		n.request()
+		select {
+		case <-n.ordered:
+			n.obey()
+		case m := <-n.pull.arrivals:
+			n.take(m, false)
+		case <-n.pull.timer.C:
+			n.expire()
+		case <-renew.C:
+			n.renew()
+		case <-changed:
+		case <-n.closing.Done():
+			n.obey()
+			n.handBack()
+			return
+		}
+	}
+	n.handBack()
+}
+
+// renew tells JetStream that consumers are still at work, however long they take.
+func (n *lane) renew() {
+	now := time.Now()
+	for token, heard := range n.held {
+		if n.on != nil && now.Sub(heard) >= n.ackWait/4 && n.on.conn.Publish(token, []byte("+WPI")) == nil {
+			n.held[token] = now
+		}
+	}
+}
+
+func (n *lane) handBack() {
+	n.interrupt()
+	n.unsubscribe()
+	var outcomes []uplink.Outcome
+	for token := range n.held {
+		outcomes = append(outcomes, uplink.Outcome{Token: token, Returned: true})
+	}
+	slices.SortFunc(outcomes, func(a, b uplink.Outcome) int { return position(a.Token) - position(b.Token) })
+	n.settle(outcomes, func() {})
+}
+
+// position returns the place in its stream of the message with this token.
+func position(token string) int {
+	meta, _ := metadata(token)
+	return int(meta.Sequence.Stream)
+}
+
+func metadata(token string) (nats.MsgMetadata, error) {
+	meta, err := (&nats.Msg{Reply: token, Sub: new(nats.Subscription)}).Metadata()
+	if err != nil {
+		return nats.MsgMetadata{}, err
+	}
+	return *meta, nil
+}
+
+// settle has only the last outcome confirmed, since a consumer takes them in
+// order. One that is lost costs a redelivery, and no more.
+func (n *lane) settle(outcomes []uplink.Outcome, done func()) {
+	for _, o := range outcomes {
+		delete(n.held, o.Token)
+	}
+	n.unsent = append(n.unsent, outcomes...)
+	returns := slices.ContainsFunc(n.unsent, func(o uplink.Outcome) bool { return o.Returned })
+	for s := n.on; s != nil && len(n.unsent) > 0 && !s.conn.IsClosed(); n.unsent = n.unsent[1:] {
+		o := n.unsent[0]
+		switch last := len(n.unsent) == 1; {
+		case last && returns:
+			confirm(s, o) // before the next pull, which should find them at the front
+		case last && done != nil:
+			n.users.Go(func() { confirm(s, o); done() })
+			n.unsent = nil
+			return
+		default:
+			_ = s.conn.Publish(o.Token, verdict(o))
+		}
+	}
+	if done != nil {
+		done()
+	}
+}
+
+func confirm(s *session, o uplink.Outcome) {
+	ctx, cancel := context.WithTimeout(s.alive, patience)
+	defer cancel()
+	_, _ = s.conn.RequestWithContext(ctx, o.Token, verdict(o))
+}
+
+func verdict(o uplink.Outcome) []byte {
+	switch {
+	case !o.Returned:
+		return nil
+	case o.Delay == 0:
+		return []byte("-NAK")
+	default:
+		return fmt.Appendf(nil, `-NAK {"delay":%d}`, o.Delay)
+	}
+}
