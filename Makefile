@@ -30,7 +30,7 @@ lint: $(LINT) ## Run go vet and golangci-lint on all code
 
 interop: ## Install real STOMP clients and Chromium, and test with them
 	test/interop/install.sh
-	go test -tags interop -count=1 $(ARGS) ./test/interop
+	go test -tags interop -count=1 -parallel 4 -timeout 5m ./test/interop $(ARGS)
 
 dist: $(NFPM) ## Build archives and Debian packages into dist/ (VERSION=1.2.3)
 	NFPM=$(NFPM) deploy/dist.sh '$(VERSION)'
