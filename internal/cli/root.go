@@ -61,6 +61,7 @@ SIGHUP reloads the file, and SIGTERM drains and stops.`,
 		newDrainCommand(),
 		newTokenCommand(),
 		newPasswdCommand(),
+		newManCommand(),
 	)
 	return root
 }

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Builds an archive and a Debian package for each architecture. `make dist` runs it.
+set -euo pipefail
+umask 022
+
+export VERSION=${1#v} CGO_ENABLED=0
+if [[ ! $VERSION =~ ^[0-9][0-9A-Za-z.+-]*$ ]]; then
+	echo "VERSION \"$1\" is not like 1.2.3 or 1.2.3-rc1" >&2
+	exit 1
+fi
+root=$PWD nfpm=$PWD/$NFPM
+build() { go build -trimpath -ldflags "-s -w -X xtomp/internal/version.String=$VERSION" -o "$1" .; }
+
+rm -rf dist
+common=dist/stage/common
+mkdir -p $common/{completions,deploy}
+build dist/stage/xtomp # for this machine, to print the manual and the completions
+dist/stage/xtomp man | gzip -9n >$common/xtomp.1.gz
+for shell in bash zsh fish; do
+	dist/stage/xtomp completion $shell >$common/completions/xtomp.$shell
+done
+cp -r docs $common
+cp deploy/xtomp.{conf,service} $common/deploy
+
+for arch in amd64 arm64; do
+	name=xtomp_${VERSION}_linux_$arch
+	cp -r $common "dist/stage/$name"
+	GOOS=linux GOARCH=$arch build "dist/stage/$name/xtomp"
+	tar -C dist/stage --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
+	(cd "dist/stage/$name" && GOARCH=$arch "$nfpm" package -f "$root/deploy/deb/nfpm.yaml" -p deb -t "$root/dist")
+done
+
+rm -r dist/stage
+cd dist
+sha256sum xtomp_* | tee SHA256SUMS
