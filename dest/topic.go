@@ -86,7 +86,7 @@ func (t *Table) Leave(a *Audience) {
 	t.dismiss(a.lane)
 }
 
-// Audiences returns all who listen to a topic, by any filter or pattern.
+// Audiences returns all who listen to a topic, by any filter or pattern, in no order.
 func (t *Table) Audiences(name string) []*Audience {
 	d := t.byName[name]
 	if d == nil {
@@ -94,7 +94,6 @@ func (t *Table) Audiences(name string) []*Audience {
 	}
 	all := slices.Clone(t.matches(d))
 	d.eachLane(func(l *lane) { all = append(all, l.audiences...) })
-	slices.SortFunc(all, func(a, b *Audience) int { return a.Place - b.Place }) // lanes come in no order
 	return all
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"xtomp/dest"
 	"xtomp/limits"
 )
 
@@ -172,7 +173,7 @@ func (d *Dispatcher) review(p *pacer) {
 	}
 }
 
-// lookForRival asks the topic's owner to ask each of its audiences. Asking
+// lookForRival asks the topic's owner to ask each loop that listens. Asking
 // costs nothing until somebody lags, as keeping a count would.
 func (d *Dispatcher) lookForRival(p *pacer) {
 	home := d.index
@@ -182,13 +183,25 @@ func (d *Dispatcher) lookForRival(p *pacer) {
 		}
 	}
 	d.post(d.topicOwner([]byte(p.topic)), func(owner *Dispatcher) {
+		byLoop := make([][]*dest.Audience, len(owner.group.loops))
 		for _, handle := range owner.table.Audiences(p.topic) {
-			owner.post(handle.Place, func(there *Dispatcher) {
-				a, _ := handle.Local.(*audience)
-				if a != nil && slices.ContainsFunc(a.subs, func(s *subscription) bool { return s.conn.keepingUp() }) {
+			byLoop[handle.Place] = append(byLoop[handle.Place], handle)
+		}
+		for loop, handles := range byLoop {
+			if handles == nil {
+				continue
+			}
+			owner.post(loop, func(there *Dispatcher) {
+				if slices.ContainsFunc(handles, hasRival) {
 					there.post(home, found)
 				}
 			})
 		}
 	})
+}
+
+// hasRival must be called on the audience's loop.
+func hasRival(handle *dest.Audience) bool {
+	a, _ := handle.Local.(*audience)
+	return a != nil && slices.ContainsFunc(a.subs, func(s *subscription) bool { return s.conn.keepingUp() })
 }
