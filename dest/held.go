@@ -34,12 +34,22 @@ func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error
 	return len(msgs), nil
 }
 
-// handOver gives a new subscriber everything that is held.
-func (t *Table) handOver(l *lane) Backlog {
-	pages := l.held.replay(0, math.MaxInt, func(p *page, i int) bool { return !p.msgs[i].expired(t.now) })
+// handOver gives a new subscriber everything that is held, less what it says it has had.
+func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
+	var from uint64
+	if j.Resume {
+		from = j.From
+	}
+	missed := from < l.held.oldest().ID
+	backlog.Pages = l.held.replay(from, math.MaxInt, func(p *page, i int) bool {
+		expired := p.msgs[i].expired(t.now)
+		missed = missed || expired
+		return !expired
+	})
+	backlog.Gap = j.Resume && missed
 	l.held.joins++
 	t.trimHeld(l)
-	return Backlog{Pages: pages}
+	return backlog
 }
 
 // trimHeld drops the messages that are delivered enough or too old.

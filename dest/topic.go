@@ -68,7 +68,7 @@ func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
 	if j.Resume && (l.held == nil || l.of.history != nil) {
 		backlog = t.recall(l, j)
 	} else if l.held != nil {
-		backlog = t.handOver(l)
+		backlog = t.handOver(l, j)
 	}
 	return a, backlog, nil
 }

@@ -78,6 +78,15 @@ func TestAHeldTopicKeepsAMessageUntilDeliveredEnough(t *testing.T) {
 		depth    -> 0`)
 }
 
+func TestResumingAHeldTopicRepeatsNothingAndReportsAGap(t *testing.T) {
+	play(t, dest.Rule{Hold: 3}, `
+		send a b
+		purge          -> 2
+		send e f
+		join X since=e -> X:f
+		join Y since=a -> gap Y:e Y:f`)
+}
+
 func TestHeldMessagesExpire(t *testing.T) {
 	play(t, dest.Rule{Hold: 1, DeadLetter: "dead"}, `
 		send a life=1s
