@@ -11,7 +11,8 @@ func (d *Dispatcher) StopReading() (settled bool) {
 	d.draining, settled = true, true
 	for _, c := range d.conns {
 		c.throttle()
-		settled = settled && (c.state != open || c.settled() && !c.waiting())
+		taking := c.state == open || c.state == ending
+		settled = settled && (!taking || c.settled() && !c.waiting())
 	}
 	return settled
 }

@@ -264,7 +264,7 @@ func (c *client) leave() {
 	s := c.socket
 	switch c.done = true; c.w.IntN(6) {
 	case 0, 1:
-		c.ask(newFrame(frame.Disconnect), true)
+		c.disconnect()
 	case 2:
 		if c.web {
 			s.send(masked(ws.OpClose, nil))
@@ -278,6 +278,11 @@ func (c *client) leave() {
 		c.w.tell("%v resets", c)
 		s.breakOff()
 	}
+}
+
+func (c *client) disconnect() {
+	c.done = true
+	c.ask(newFrame(frame.Disconnect), true)
 }
 
 // hasChores reports whether the client should close after the broker has, or,

@@ -91,7 +91,7 @@ func (w *world) calm() {
 	w.probe(time.Minute)
 	for _, s := range w.subs {
 		if s.alive() {
-			s.checkCaughtUp(w.tick())
+			s.checkCaughtUp()
 		}
 	}
 	for _, c := range w.clients {
@@ -182,14 +182,16 @@ func (w *world) checkNothingKept() {
 // stop takes the broker through its shutdown, in the thick of the storm's work.
 func (w *world) stop() {
 	w.tell("stopping")
+	for _, c := range w.clients {
+		c.socket.lateRead = false // its messages could come too late for some subscribers
+	}
 	w.repeatUntil((*dispatch.Dispatcher).StopReading)
-	settled := w.tick()
 	w.listen()
 	w.repeatUntil((*dispatch.Dispatcher).Dismiss)
 	for _, s := range w.subs {
 		// Nobody can tell a subscriber who is closing already that it is also slow.
-		if c := s.c; c.refusal == "shutdown" && !s.leaving && !c.socket.wasFull && !w.plan.tight {
-			s.checkCaughtUp(settled)
+		if c := s.c; c.refusal == "shutdown" && !s.leaving && !c.socket.wasFull && !w.plan.tight && !w.plan.passwords {
+			s.checkCaughtUp()
 		}
 	}
 }

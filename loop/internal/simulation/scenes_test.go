@@ -13,7 +13,7 @@ import (
 // lagging returns a world where a subscriber who does not read is on a topic
 // that paces its publishers.
 func lagging(t *testing.T) (w *world, laggard, publisher *client) {
-	p := plan{loops: 2, maxPending: 1 << 10, maxDestinations: 100}
+	p := plan{loops: 1, maxPending: 1 << 10, maxDestinations: 100}
 	w = newWorld(rand.New(rand.NewPCG(1, 0)), p.config(p.maxPending, false), (*world).accept)
 	w.plan = p
 	t.Cleanup(func() {
@@ -56,18 +56,39 @@ func TestALaggardWhoUnsubscribesHoldsNobodyUp(t *testing.T) {
 	}
 }
 
+func TestAStopWaitsForTheMessagesOfAClientThatIsLeaving(t *testing.T) {
+	for seed := range uint64(1000) {
+		p := plan{loops: 3, maxPending: 1 << 20, maxDestinations: 100, shutdown: true}
+		w := newWorld(rand.New(rand.NewPCG(seed, 0)), p.config(p.maxPending, false), (*world).accept)
+		w.plan = p
+		subscriber, publisher := w.connect(1<<20, false, "0,0"), w.connect(1<<20, false, "0,0")
+		subscriber.subscribe("/topic/a", "", "auto")
+		subscriber.ask(newFrame(frame.Ack, "id", "none"), true)
+		w.rest(0)
+
+		publisher.publish("/topic/a", nil)
+		publisher.disconnect()
+		w.changeWeather()
+		if w.stop(); w.fault != "" {
+			t.Fatalf("seed %d: %s", seed, w.fault)
+		}
+	}
+}
+
 func TestALaggardWhoDisconnectsHoldsNobodyUp(t *testing.T) {
 	w, laggard, publisher := lagging(t)
 	floodUntilPaused(t, publisher)
 
 	// The DISCONNECT waits for the SEND, which finds its own sender at max_pending.
 	laggard.publish("/pace/a", nil)
-	laggard.done = true
-	laggard.ask(newFrame(frame.Disconnect), true)
-	s := laggard.socket
-	s.host.on(func() { s.conn.Received(s.input) })
-	s.input = nil
-	if w.rest(0); publisher.socket.paused {
-		t.Error("the publisher is still paused")
+	laggard.disconnect()
+	laggard.socket.deliverAll()
+	publisher.subscribe("/pace/a", "", "auto")
+	for range 3000 {
+		publisher.publish("/pace/a", nil)
+		w.rest(0)
+	}
+	if publisher.socket.paused {
+		t.Error("the publisher is paused")
 	}
 }

@@ -74,6 +74,13 @@ func (s *socket) deliver() {
 	clear(buffer) // a loop has one buffer for all reads
 }
 
+// deliverAll has the broker read all the input, with no turn in between.
+func (s *socket) deliverAll() {
+	for len(s.input) > 0 {
+		s.deliver()
+	}
+}
+
 // widen saves a run from ending with thousands of tiny writes.
 func (s *socket) widen() { s.capacity = max(s.capacity, 16<<10) }
 

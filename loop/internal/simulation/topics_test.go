@@ -102,8 +102,8 @@ func (s *subscription) checkResume(m *message, gap bool) {
 	}
 }
 
-// checkCaughtUp checks that a topic's subscriber has all that was accepted before a moment.
-func (s *subscription) checkCaughtUp(before int) {
+// checkCaughtUp checks that a topic's subscriber has all that it is owed.
+func (s *subscription) checkCaughtUp() {
 	if isQueue(s.name) || has(s.name, "drop") {
 		return
 	}
@@ -111,7 +111,7 @@ func (s *subscription) checkCaughtUp(before int) {
 	for _, name := range slices.Sorted(maps.Keys(families)) {
 		next, begun := s.next[name]
 		for i, m := range families[name][next:] {
-			if m.at < before && s.wants(m) && (begun || s.owed(families[name][next+i:][:1]) > 0) {
+			if s.wants(m) && (begun || s.owed(families[name][next+i:][:1]) > 0) {
 				s.c.failf("never got %v on %q", m, s.id)
 			}
 		}
