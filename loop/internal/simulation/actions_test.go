@@ -148,7 +148,7 @@ func (c *client) subscribe(name, colour, mode string, resume ...string) {
 	w := c.w
 	s := &subscription{
 		c: c, id: c.idStyle + strconv.Itoa(len(c.subs)), name: name, colour: colour, mode: mode,
-		prefetch: pick(w, 1, 3, 50), asked: w.tick(), since: -1, next: map[string]int{},
+		prefetch: pick(w, 1, 3, 50), asked: w.tick(), since: -1, next: map[string]int{}, ranks: map[*subscription]int{},
 	}
 	f := newFrame(frame.Subscribe, append([]string{"destination", name, "id", s.id, "ack", mode}, resume...)...)
 	if _, resumes := f.Get("since"); resumes {

@@ -19,6 +19,8 @@ type model struct {
 	families map[string][]*message // in the order of acceptance
 	subs     []*subscription
 	dead     []*message
+
+	overtakings []overtaking
 }
 
 func newModel() model { return model{byID: map[int]*message{}, families: map[string][]*message{}} }
@@ -74,9 +76,8 @@ type subscription struct {
 	next map[string]int // for each family of topics, the index after the last delivery
 
 	unanswered []*delivery
-	lockedBy   *transaction // which has some of its ACKs, and so takes all
-	newest     *message     // from a queue, of those not redelivered
-	overtaken  *message     // one that came after a newer one
+	lockedBy   *transaction          // which has some of its ACKs, and so takes all
+	ranks      map[*subscription]int // see noteOrder
 }
 
 func (s *subscription) enforce() {

@@ -22,11 +22,7 @@ func (s *subscription) gotFromQueue(d *delivery) {
 	if d.count > 3 && has(m.to, "max_deliveries 3") {
 		c.failf("got %v more often than max_deliveries", m)
 	}
-	if d.count == 1 && s.newest != nil && s.newest.id > m.id {
-		s.overtaken = m
-	} else if d.count == 1 {
-		s.newest = m
-	}
+	s.noteOrder(d)
 	if s.mode == "auto" {
 		return
 	}
@@ -115,13 +111,36 @@ func (w *world) checkRepeats() {
 	}
 }
 
-// checkQueueOrder checks that a fresh message was overtaken only where another
+// An overtaking is a message that came after one that it should have been before.
+type overtaking struct {
+	m        *message
+	from, to *subscription // from is nil for a fresh message
+}
+
+// noteOrder expects fresh messages in the order of their ids, and those that a
+// consumer left behind in the order that it got them.
+func (s *subscription) noteOrder(d *delivery) {
+	var from *subscription
+	rank := d.m.at
+	if d.count > 1 {
+		i := slices.IndexFunc(d.m.deliveries, func(other *delivery) bool { return other.count == d.count-1 })
+		if i < 0 || d.m.deliveries[i].answer != nil {
+			return // a NACK may put it anywhere
+		}
+		from, rank = d.m.deliveries[i].sub, d.m.deliveries[i].at
+	}
+	if rank < s.ranks[from] {
+		s.c.w.overtakings = append(s.c.w.overtakings, overtaking{d.m, from, s})
+	}
+	s.ranks[from] = rank
+}
+
+// checkQueueOrder checks that a message was overtaken only where a third
 // consumer could have given it back unwritten.
 func (w *world) checkQueueOrder() {
-	for _, s := range w.subs {
-		m := s.overtaken
-		if m != nil && !slices.ContainsFunc(w.subs, func(other *subscription) bool { return other != s && !other.alive() && other.wants(m) }) {
-			s.c.failf("got %v on %q after a newer one", m, s.id)
+	for _, o := range w.overtakings {
+		if !slices.ContainsFunc(w.subs, func(s *subscription) bool { return s != o.from && s != o.to && !s.alive() && s.wants(o.m) }) {
+			o.to.c.failf("got %v on %q out of order", o.m, o.to.id)
 		}
 	}
 }
