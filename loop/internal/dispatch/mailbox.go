@@ -66,7 +66,7 @@ func (d *Dispatcher) readMail() {
 }
 
 func (d *Dispatcher) run(mail Mail) {
-	defer func() { d.recovered(recover()) }()
+	defer func() { _ = d.recovered(recover()) }() // no client is at hand to be told
 	mail(d)
 }
 
