@@ -30,31 +30,45 @@ func newHandshakes() *handshakes { return &handshakes{computing: make(chan struc
 
 func (b *Broker) admitTLS(l *listener, c net.Conn) {
 	h := b.gate.handshakes
-	fail := func(word limits.Word, cause error) {
+	fail := func(why *limits.Error) {
 		_ = c.Close()
 		b.leaveSeat()
-		if !errors.Is(cause, io.EOF) && b.stopping.Err() == nil { // a port check is no news
-			b.journal.refused(c.RemoteAddr(), word.Errorf("%q", cause))
+		if why != nil && b.stopping.Err() == nil {
+			b.journal.refused(c.RemoteAddr(), why)
 		}
 	}
 	if h.waiting.Add(1) > maxHandshakes {
 		h.waiting.Add(-1)
-		fail(limits.ConnectionsFull, errors.New("too many TLS handshakes are under way"))
+		fail(limits.ConnectionsFull.Errorf("%d TLS handshakes are under way already", maxHandshakes))
 		return
 	}
 	b.workers.Go(func() {
 		defer h.waiting.Add(-1)
-		ctx, cancel := context.WithTimeout(b.stopping, min(handshakeTimeout, b.settings.Load().Timeout))
+		patience := min(handshakeTimeout, b.settings.Load().Timeout)
+		ctx, cancel := context.WithTimeout(b.stopping, patience)
 		defer cancel()
 		secured, err := reactor.Handshake(ctx, c, b.tls.Load(), h.computing)
 		if err != nil {
-			fail(reasonTLS, err)
+			fail(explainHandshake(err, patience))
 			return
 		}
 		b.enroll(c, func(r *reactor.Reactor, d *dispatch.Dispatcher) error {
 			return r.EnrollTLS(secured, func(s *reactor.TLSSocket) reactor.Peer { return d.Open(s, l.web) })
 		})
 	})
+}
+
+// explainHandshake returns what to log about a failure, or nil for a port check.
+func explainHandshake(err error, patience time.Duration) *limits.Error {
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return limits.Timeout.Errorf("the TLS handshake was not completed within %v", patience)
+	default:
+		// The text can list all the versions or ciphers that the client offered.
+		return limits.Word(reasonTLS).Errorf("%.200q", err)
+	}
 }
 
 // reasonTLS is logged for a failed handshake, which leaves no way to send an ERROR.
