@@ -17,8 +17,9 @@ import (
 // A Broker serves one test on a free loopback port, and stops when it ends.
 type Broker struct {
 	*loop.Broker
-	Log *Log
-	t   testing.TB
+	Config *conf.Config // as it was started
+	Log    *Log
+	t      testing.TB
 }
 
 // Config returns a configuration with two loops and these directives in its
@@ -52,7 +53,7 @@ func Serve(t testing.TB, cfg *conf.Config, opts ...loop.Option) *Broker {
 			t.Logf("the broker's log:\n%s", log)
 		}
 	})
-	return &Broker{Broker: broker, Log: log, t: t}
+	return &Broker{Broker: broker, Config: cfg, Log: log, t: t}
 }
 
 // Dial opens a connection to the first listener and sends nothing.

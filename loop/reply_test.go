@@ -1,0 +1,49 @@
+package loop_test
+
+import (
+	"testing"
+
+	"xtomp/internal/stomptest"
+)
+
+func TestRequestAndReply(t *testing.T) {
+	withEachLoopCount(t, "read /queue/ask; write /queue/ask;", func(_ *testing.T, b *stomptest.Broker) {
+		responder := b.Connect().Subscribe("0", "/queue/ask")
+		subscribed, bare := b.Connect().Subscribe("mine", "/temp-queue/x"), b.Connect()
+		for requester, subscription := range map[*stomptest.Client]string{subscribed: "mine", bare: "/temp-queue/x"} {
+			requester.Write(stomptest.Send("/queue/ask", "question", "reply-to:/temp-queue/x"))
+			responder.Send(responder.Message("question").Get("reply-to"), "for "+subscription, "correlation-id:7")
+			requester.Message("for "+subscription, "subscription:"+subscription, "correlation-id:7")
+		}
+	})
+}
+
+func TestTemporaryQueueIsPrivate(t *testing.T) {
+	withEachLoopCount(t, "", func(_ *testing.T, b *stomptest.Broker) {
+		requester, responder := b.Connect().Subscribe("0", "/temp-queue/x"), b.Connect().Subscribe("0", "memq")
+		requester.Send("memq", "", "reply-to:/temp-queue/x")
+		name := responder.Message("").Get("reply-to")
+
+		other := b.Connect().Subscribe("0", "/temp-queue/x")
+		other.Send("/temp-queue/x", "its own")
+		other.Message("its own")
+		for _, frame := range []string{stomptest.Subscribe("1", name), stomptest.Send(name+"y", "guessed")} {
+			c := b.Connect()
+			c.Write(frame)
+			c.Refused("destination unknown")
+		}
+		other.Send(name, "from anyone who was given the name")
+		requester.Message("from anyone who was given the name")
+
+		requester.Do("DISCONNECT")
+		requester.Closed()
+		responder.Send(name, "late, and no fault of the responder")
+	})
+}
+
+func TestOrdinaryReplyToIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, "").Connect().Subscribe("0", "memq")
+	c.Send("memq", "", "reply-to:/queue/answers")
+	c.Message("", "reply-to:/queue/answers")
+}
