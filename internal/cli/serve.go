@@ -3,11 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"xtomp/conf"
+	"xtomp/internal/admin"
 	"xtomp/internal/cluster"
 	"xtomp/internal/logging"
 	"xtomp/loop"
@@ -20,6 +22,7 @@ type server struct {
 	initial *conf.Config
 	log     *logging.Log
 	broker  *loop.Broker
+	admin   *admin.Server // nil if there is no admin listener
 }
 
 // serve runs a broker until it is told to stop.
@@ -45,8 +48,11 @@ func serve(source *configSource) error {
 		s.log.Notify(err.Error())
 	}
 
-	if s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger), cluster.Join()); err != nil {
+	if err := s.start(cfg); err != nil {
 		return err
+	}
+	if s.admin != nil {
+		defer s.admin.Close() // after the drain, during which it reports ill health
 	}
 	// Only now: a second broker that fails to listen must leave the first one's file alone.
 	if err := writePID(cfg.PID); err != nil {
@@ -65,6 +71,36 @@ func serve(source *configSource) error {
 			return s.drain(stops)
 		}
 	}
+}
+
+// start binds the admin listener first, so that no client is served by a
+// broker that is about to fail for want of it.
+func (s *server) start(cfg *conf.Config) (err error) {
+	var l net.Listener
+	var skipped error
+	if cfg.AdminListen != "" {
+		if l, skipped = net.Listen("tcp", cfg.AdminListen); skipped != nil && s.askedForAdmin() {
+			return fmt.Errorf("admin_listen: %w", skipped)
+		}
+	}
+	s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger), cluster.Join())
+	switch {
+	case err != nil && l != nil:
+		_ = l.Close()
+	case err != nil:
+	case l != nil:
+		s.admin = admin.Serve(l, s.broker, cfg, s.log.Logger)
+		s.log.Info().Str("url", "http://"+s.admin.Addr().String()+"/").Msg("serving the console")
+	case skipped != nil:
+		s.log.Warn().Err(skipped).Msg("going on without the console; choose its address with --admin-listen")
+	}
+	return err
+}
+
+// askedForAdmin is false if admin_listen is only the default of a broker with
+// no file, which must not keep a second one from starting.
+func (s *server) askedForAdmin() bool {
+	return s.source.file != "" || s.source.overrides.Changed("admin-listen") || os.Getenv("XTOMP_ADMIN_LISTEN") != ""
 }
 
 // adopt applies what a configuration says about the process, and can say again.
@@ -99,6 +135,9 @@ func (s *server) reconfigure() error {
 	}
 	if err := s.broker.Reload(cfg); err != nil {
 		return err
+	}
+	if s.admin != nil {
+		s.admin.Reload(cfg)
 	}
 	if old := s.initial; cfg.ErrorLog != old.ErrorLog || cfg.PID != old.PID || cfg.WorkerRlimitNofile != old.WorkerRlimitNofile {
 		warnings = append(warnings, "a change to error_log's target, pid or worker_rlimit_nofile waits for a restart")

@@ -1,0 +1,147 @@
+// Package admin is the HTTP side of a broker: health, metrics, the JSON API,
+// profiles and the console. It does nothing between requests.
+package admin
+
+import (
+	"context"
+	"embed"
+	"errors"
+	stdlog "log"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"xtomp/conf"
+	"xtomp/loop"
+)
+
+//go:embed console
+var embedded embed.FS
+
+// A Server serves the admin routes of one broker.
+type Server struct {
+	broker   *loop.Broker
+	log      zerolog.Logger
+	settings atomic.Pointer[settings]
+
+	addr        net.Addr
+	http        http.Server
+	connections atomic.Int32
+	served      chan struct{}
+}
+
+// settings are what a reload replaces.
+type settings struct {
+	*conf.Config
+	credentials *credentials // nil if there are none
+}
+
+// maxConnections keeps the admin listener from using up the clients' descriptors.
+const maxConnections = 64
+
+// Serve serves on l until [Server.Close].
+func Serve(l net.Listener, broker *loop.Broker, cfg *conf.Config, log zerolog.Logger) *Server {
+	s := &Server{broker: broker, log: log, addr: l.Addr(), served: make(chan struct{})}
+	s.Reload(cfg)
+	s.http = http.Server{
+		Handler:           s.guard(s.routes()),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      60 * time.Second,
+		IdleTimeout:       30 * time.Second,
+		MaxHeaderBytes:    32 << 10,
+		ConnState:         s.countConnections,
+		ErrorLog:          stdlog.New(log.With().Str(zerolog.LevelFieldName, "warn").Logger(), "admin: ", 0),
+	}
+	go func() {
+		defer close(s.served)
+		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			log.Error().Err(err).Msg("the admin listener has failed")
+		}
+	}()
+	return s
+}
+
+// Addr returns the address of the listener.
+func (s *Server) Addr() net.Addr { return s.addr }
+
+// Reload puts new credentials into force, from the next request on.
+func (s *Server) Reload(cfg *conf.Config) {
+	s.settings.Store(&settings{cfg, newCredentials(cfg.AdminLogin, cfg.AdminPasscode)})
+}
+
+// Close closes the listener and every connection.
+func (s *Server) Close() {
+	_ = s.http.Close() // nothing is left to do about a listener that will not close
+	<-s.served
+}
+
+func (s *Server) countConnections(c net.Conn, state http.ConnState) {
+	switch {
+	case state == http.StateNew && s.connections.Add(1) > maxConnections:
+		_ = c.Close()
+	case state == http.StateIdle && s.connections.Load() > maxConnections/2:
+		_ = c.Close() // its place may soon be needed
+	case state == http.StateClosed:
+		s.connections.Add(-1)
+	}
+}
+
+const healthPath = "/healthz"
+
+func (s *Server) routes() http.Handler {
+	// Each kind of work has its own lane, so that none can starve another.
+	health, quick, walks, sends := newLane(4, 5*time.Second), newLane(4, 10*time.Second), newLane(2, 30*time.Second), newLane(4, 15*time.Second)
+
+	mux := http.NewServeMux()
+	mux.Handle("GET "+healthPath, health.of(endpoint(s.health)))
+	mux.Handle("GET /metrics", quick.of(s.metrics()))
+
+	mux.Handle("GET /api/overview", quick.of(endpoint(s.overview)))
+	mux.Handle("GET /api/closes", endpoint(s.closes))
+	mux.Handle("GET /api/destinations", walks.of(endpoint(s.destinations)))
+	mux.Handle("GET /api/connections", walks.of(endpoint(s.connectionPage)))
+	mux.Handle("DELETE /api/connections/{session}", quick.of(endpoint(s.closeConnection)))
+	mux.Handle("GET /api/peek", quick.of(endpoint(s.peek)))
+	mux.Handle("POST /api/purge", walks.of(endpoint(s.purge)))
+	mux.Handle("POST /api/send", sends.of(endpoint(s.send)))
+	mux.Handle("POST /api/watch", s.watch())
+
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	mux.HandleFunc("GET /debug/pprof/cmdline", pprof.Cmdline)
+	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	mux.HandleFunc("GET /debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("POST /debug/pprof/symbol", pprof.Symbol)
+
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, embedded, "console/index.html") })
+	mux.Handle("GET /console/", http.FileServerFS(embedded))
+	return mux
+}
+
+// A lane bounds how many requests are with the broker at once, and how long
+// each waits. A loop that is stuck then costs a few goroutines and a 503.
+type lane struct {
+	slots    chan struct{}
+	patience time.Duration
+}
+
+func newLane(width int, patience time.Duration) lane {
+	return lane{make(chan struct{}, width), patience}
+}
+
+func (l lane) of(next http.Handler) http.Handler {
+	return http.TimeoutHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case l.slots <- struct{}{}:
+			defer func() { <-l.slots }()
+			next.ServeHTTP(w, r)
+		case <-r.Context().Done():
+			writeError(w, context.Cause(r.Context()))
+		}
+	}), l.patience, `{"error":"the broker did not answer within `+l.patience.String()+`"}`+"\n")
+}

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"xtomp/internal/version"
+)
+
+type health struct {
+	Status  string `json:"status"`
+	Cluster string `json:"cluster,omitempty"`
+}
+
+// health needs no credentials, so it tells little. A broker without its
+// cluster still serves its local destinations, and should not be restarted.
+func (s *Server) health(*http.Request) (any, error) {
+	if _, err := s.broker.Totals(); err != nil {
+		return nil, err
+	}
+	switch link, clustered := s.broker.Link(); {
+	case !clustered:
+		return health{Status: "ok"}, nil
+	case link.Connected:
+		return health{"ok", "connected"}, nil
+	default:
+		return health{"degraded", "disconnected"}, nil
+	}
+}
+
+type overview struct {
+	Name    string    `json:"server_name"`
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	Uptime  float64   `json:"uptime_seconds"`
+
+	Connections    int               `json:"connections"`
+	MaxConnections int               `json:"max_connections"`
+	Opened         uint64            `json:"opened"`
+	Closes         map[string]uint64 `json:"closes"`
+
+	Topics    int   `json:"topics"`
+	Queues    int   `json:"queues"`
+	Depth     int   `json:"depth"`
+	Memory    int64 `json:"memory_bytes"`
+	MaxMemory int64 `json:"max_memory_bytes"`
+	Resident  int   `json:"resident_bytes"`
+
+	Accepted  uint64 `json:"accepted"`
+	Repeats   uint64 `json:"repeats"`
+	Delivered uint64 `json:"delivered"`
+	Dropped   uint64 `json:"dropped"`
+	Expired   uint64 `json:"expired"`
+	Discarded uint64 `json:"discarded"`
+	Logged    uint64 `json:"logged"`
+	Unlogged  uint64 `json:"unlogged"`
+	BytesIn   uint64 `json:"received_bytes"`
+	BytesOut  uint64 `json:"sent_bytes"`
+
+	Cluster *cluster `json:"cluster,omitempty"`
+}
+
+type cluster struct {
+	Connected  bool   `json:"connected"`
+	Server     string `json:"server,omitempty"`
+	Reconnects uint64 `json:"reconnects"`
+	Error      string `json:"error,omitempty"`
+}
+
+func (s *Server) overview(*http.Request) (any, error) {
+	t, err := s.broker.Totals()
+	o := overview{
+		Name: s.settings.Load().ServerName, Version: version.String, Started: t.Started, Uptime: time.Since(t.Started).Seconds(),
+		Connections: t.Connections, MaxConnections: t.MaxConnections, Opened: t.Opened, Closes: t.Closes,
+		Topics: t.Topics, Queues: t.Queues, Depth: t.Depth, Memory: t.Memory, MaxMemory: t.MaxMemory, Resident: residentBytes(),
+		Accepted: t.Accepted, Repeats: t.Repeats, Delivered: t.Delivered, Dropped: t.Dropped, Expired: t.Expired,
+		Discarded: t.Discarded, Logged: t.Logged, Unlogged: t.Unlogged, BytesIn: t.BytesIn, BytesOut: t.BytesOut,
+	}
+	if link, clustered := s.broker.Link(); clustered {
+		o.Cluster = &cluster{link.Connected, link.Server, link.Reconnects, link.Error}
+	}
+	return o, err
+}
+
+// residentBytes is 0 where /proc cannot be read.
+func residentBytes() int {
+	var size, resident int
+	statm, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(statm), &size, &resident)
+	return resident * os.Getpagesize()
+}

@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"xtomp/frame"
+	"xtomp/internal/names"
+)
+
+const maxWatches = 8
+
+// watch streams a topic's next messages as lines of JSON. It takes only as many
+// as it can buffer, so a slow browser never holds up the topic's publishers.
+func (s *Server) watch() http.HandlerFunc {
+	slots := make(chan struct{}, maxWatches)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		default:
+			writeError(w, refusef(http.StatusTooManyRequests, "%d watches are open already", maxWatches))
+			return
+		}
+		lines := make(chan any, maxMessages+1)
+		if err := s.subscribe(r, lines); err != nil {
+			writeError(w, err)
+			return
+		}
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		response, encoder := http.NewResponseController(w), json.NewEncoder(w)
+		for more := true; more && response.Flush() == nil; {
+			var line any
+			line, more = <-lines
+			_ = response.SetWriteDeadline(time.Now().Add(10 * time.Second))
+			if more {
+				_ = encoder.Encode(line) // Flush reports a failure
+			}
+		}
+	}
+}
+
+// subscribe returns once the subscription is in force. It then fills lines and closes it.
+func (s *Server) subscribe(r *http.Request, lines chan<- any) error {
+	e, err := readErrand(r)
+	if err != nil {
+		return err
+	}
+	if names.Wildcard([]byte(e.Destination)) < 0 { // a pattern matches only plain topics
+		d, err := s.broker.Destination(e.Destination)
+		if err != nil {
+			return err
+		}
+		if d.Kind != "topic" {
+			return refusef(http.StatusConflict, "%q is a %s, and watching would take its messages; peek instead", d.Name, d.Kind)
+		}
+	}
+	c, err := s.start(r.Context(), e, (&frame.Frame{Command: frame.Subscribe}).Add("id", "0"))
+	if err != nil {
+		return err
+	}
+	first, err := c.next() // the receipt, or history ahead of it
+	if err == nil {
+		go relay(r.Context(), c, first, lines)
+	}
+	return err
+}
+
+func relay(ctx context.Context, c *session, f *frame.Frame, lines chan<- any) {
+	defer close(lines)
+	defer c.Close()
+	var err error
+	for n := 0; err == nil; f, err = c.next() {
+		if f.Command == frame.Message {
+			lines <- messageOf(f)
+			if n++; n == maxMessages {
+				return
+			}
+		}
+	}
+	if ctx.Err() == nil {
+		_, why := failureOf(err)
+		lines <- why
+	}
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"xtomp/internal/logging"
+	"xtomp/internal/stomptest"
+)
+
+// newServer returns a server that has yet to start, and a function that stops it and returns its log.
+func newServer(t *testing.T, args ...string) (*server, func() string) {
+	cmd := new(cobra.Command)
+	s := &server{source: addConfigFlags(cmd)}
+	stomptest.Must(t, cmd.ParseFlags(append(args, "--listen", "127.0.0.1:0")))
+	var err error
+	s.initial, _, err = s.source.load()
+	stomptest.Must(t, err)
+	path := filepath.Join(t.TempDir(), "log")
+	s.log, err = logging.Open(path)
+	stomptest.Must(t, err)
+	return s, func() string {
+		if s.broker != nil {
+			s.broker.Stop()
+		}
+		if s.admin != nil {
+			s.admin.Close()
+		}
+		s.log.Close()
+		text, _ := os.ReadFile(path)
+		return string(text)
+	}
+}
+
+func TestOnlyAnAdminAddressThatWasAskedForMustBeFree(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	stomptest.Must(t, err)
+	defer taken.Close()
+
+	s, stop := newServer(t)
+	s.initial.AdminListen = taken.Addr().String() // in place of the default
+	stomptest.Must(t, s.start(s.initial))
+	stomptest.Dial(t, s.broker.Addr()).Connect().Close()
+	if log := stop(); !strings.Contains(log, "going on without the console") {
+		t.Errorf("the log is:\n%s", log)
+	}
+
+	s, stop = newServer(t, "--admin-listen", taken.Addr().String())
+	defer stop()
+	if err := s.start(s.initial); err == nil || !strings.HasPrefix(err.Error(), "admin_listen: ") || s.broker != nil {
+		t.Errorf("starting gave %v", err)
+	}
+}
+
+func TestReloadReachesTheAdminServer(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "xtomp.conf")
+	configure := func(passcode string) {
+		text := "xtomp { server { admin_listen 127.0.0.1:0; admin_login ops; admin_passcode " + passcode + "; } }"
+		stomptest.Must(t, os.WriteFile(file, []byte(text), 0o600))
+	}
+	configure("first")
+	s, stop := newServer(t, "-c", file)
+	stomptest.Must(t, s.start(s.initial))
+	configure("second")
+	stomptest.Must(t, s.reconfigure())
+
+	address := s.admin.Addr().String()
+	for passcode, want := range map[string]int{"first": http.StatusUnauthorized, "second": http.StatusOK} {
+		response, err := http.Get("http://ops:" + passcode + "@" + address + "/metrics")
+		stomptest.Must(t, err)
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("the %s passcode got %s", passcode, response.Status)
+		}
+	}
+	if log := stop(); !strings.Contains(log, "http://"+address+"/") || strings.Contains(log, "second") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
