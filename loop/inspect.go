@@ -3,6 +3,7 @@ package loop
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type Destination struct {
 	Name string
 	// Kind is "topic", "queue" or "held topic".
 	Kind string
+	// Shared is set if it spans a cluster. The counts are then this broker's part.
+	Shared bool
 	// Subscribers does not count wildcard subscriptions.
 	Subscribers int
 	// Depth counts waiting, held and unacknowledged messages, and History those kept for replay.
@@ -37,14 +40,17 @@ type Destination struct {
 	Accepted uint64
 }
 
-func destinationOf(s dest.Status) Destination {
+func (b *Broker) destinationOf(s dest.Status) Destination {
 	kind := "topic"
 	if s.Rule.Queue {
 		kind = "queue"
 	} else if s.Rule.Hold > 0 {
 		kind = "held topic"
 	}
-	return Destination{Name: s.Name, Kind: kind, Subscribers: s.Subscribers, Depth: s.Depth, History: s.History, Accepted: s.Accepted}
+	return Destination{
+		Name: s.Name, Kind: kind, Shared: b.settings.Load().Shared(s.Name),
+		Subscribers: s.Subscribers, Depth: s.Depth, History: s.History, Accepted: s.Accepted,
+	}
 }
 
 // A DestinationQuery chooses a page of destinations, in the order of their names.
@@ -76,7 +82,7 @@ func (b *Broker) Destinations(q DestinationQuery) (page []Destination, matched i
 		return s.Name > q.After && strings.Contains(s.Name, q.Match)
 	})
 	for _, s := range found {
-		page = append(page, destinationOf(s))
+		page = append(page, b.destinationOf(s))
 	}
 	return page, matched, nil
 }
@@ -118,18 +124,25 @@ func (r *ranking[T]) offer(v T) {
 
 // Destination describes one destination, which a template may have yet to create.
 func (b *Broker) Destination(name string) (Destination, error) {
-	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(Destination)) { done(destinationOf(d.Destination(name))) })
+	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(Destination)) { done(b.destinationOf(d.Destination(name))) })
 }
 
 // Purge deletes the messages that wait in a queue or a held topic, and returns
-// how many there were. Consumers keep what they have been given.
+// how many there were. Consumers keep what they have been given. For a shared
+// queue, this and [Broker.Peek] fail with [errors.ErrUnsupported].
 func (b *Broker) Purge(name string) (int, error) {
+	if err := b.checkStoredHere(name); err != nil {
+		return 0, err
+	}
 	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(int)) { d.Purge(name, done) })
 }
 
 // Peek returns the next messages of a queue or a held topic, and leaves them
 // there. Each body is cut to maxBody bytes; content-length has its true size.
 func (b *Broker) Peek(name string, limit, maxBody int) ([]*frame.Frame, error) {
+	if err := b.checkStoredHere(name); err != nil {
+		return nil, err
+	}
 	msgs, err := askOwner(b, name, func(d *dispatch.Dispatcher, done func([]dest.Message)) { done(d.Peek(name, pageSize(limit))) })
 	var frames []*frame.Frame
 	for _, m := range msgs {
@@ -140,6 +153,13 @@ func (b *Broker) Peek(name string, limit, maxBody int) ([]*frame.Frame, error) {
 		frames = append(frames, m.Frame())
 	}
 	return frames, err
+}
+
+func (b *Broker) checkStoredHere(name string) error {
+	if strings.HasPrefix(b.settings.Load().Kind(name), "shared queue") {
+		return fmt.Errorf("the messages of the shared queue %q are in JetStream, so use NATS's tools: %w", name, errors.ErrUnsupported)
+	}
+	return nil
 }
 
 func askOwner[T any](b *Broker, name string, ask func(d *dispatch.Dispatcher, done func(T))) (answer T, err error) {

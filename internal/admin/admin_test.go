@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/crypto/bcrypt"
 
+	"xtomp/internal/cluster"
 	"xtomp/internal/stomptest"
 )
 
@@ -37,7 +38,7 @@ func start(t *testing.T, directives string) *fixture {
 	cfg := stomptest.Config(t, destinations+directives)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	stomptest.Must(t, err)
-	f := &fixture{Broker: stomptest.Serve(t, cfg), t: t, url: "http://" + l.Addr().String()}
+	f := &fixture{Broker: stomptest.Serve(t, cfg, cluster.Join()), t: t, url: "http://" + l.Addr().String()}
 	f.client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: stomptest.Patience}
 	f.server = Serve(l, f.Broker.Broker, cfg, zerolog.New(f.Log))
 	t.Cleanup(f.server.Close)
@@ -108,7 +109,11 @@ func TestABrokerWithoutNATSIsDegradedButUp(t *testing.T) {
 			c.Close()
 		}
 	}()
-	f := start(t, fmt.Sprintf("cluster { url nats://%s; }", silent.Addr()))
+	f := start(t, fmt.Sprintf("cluster { url nats://%s; } destination { name everywhere; min_delivery 1; shared on; }", silent.Addr()))
+	f.expect("GET /api/destinations", 200, `{"name":"everywhere","kind":"queue","shared":true,`)
+	f.expect("GET /api/connections", 200, `"matched":0`)
+	f.expect("POST /api/purge?destination=everywhere", 409, "JetStream")
+	f.expect("GET /api/peek?destination=everywhere", 409, "JetStream")
 	f.expect("GET /healthz", 200, `{"status":"degraded","cluster":"disconnected"}`)
 	f.expect("GET /metrics", 200, "\nxtomp_cluster_connected 0\n", "\nxtomp_cluster_reconnects_total 0\n")
 	f.expect("GET /api/overview", 200, `"cluster":{"connected":false`)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -21,11 +22,11 @@ type tab struct {
 }
 
 func openTab(t *testing.T) tab {
-	program, err := exec.LookPath("chromium")
+	program, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatal("chromium is not on PATH, and CI must test the console")
 	} else if err != nil {
-		t.Skip("chromium is not on PATH; install it to test the console")
+		t.Skip("chromium is not on PATH; install it, or set CHROMIUM, to test the console")
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WindowSize(1440, 1200),
 		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute),

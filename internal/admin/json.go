@@ -56,6 +56,9 @@ func failureOf(err error) (int, failure) {
 	if errors.Is(err, loop.ErrNotFound) {
 		return http.StatusNotFound, failure{Error: err.Error()}
 	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		return http.StatusConflict, failure{Error: err.Error()}
+	}
 	return http.StatusServiceUnavailable, failure{Error: err.Error()}
 }
 

@@ -59,10 +59,10 @@ type overview struct {
 	BytesIn   uint64 `json:"received_bytes"`
 	BytesOut  uint64 `json:"sent_bytes"`
 
-	Cluster *cluster `json:"cluster,omitempty"`
+	Cluster *clusterLink `json:"cluster,omitempty"`
 }
 
-type cluster struct {
+type clusterLink struct {
 	Connected  bool   `json:"connected"`
 	Server     string `json:"server,omitempty"`
 	Reconnects uint64 `json:"reconnects"`
@@ -79,7 +79,7 @@ func (s *Server) overview(*http.Request) (any, error) {
 		Discarded: t.Discarded, Logged: t.Logged, Unlogged: t.Unlogged, BytesIn: t.BytesIn, BytesOut: t.BytesOut,
 	}
 	if link, clustered := s.broker.Link(); clustered {
-		o.Cluster = &cluster{link.Connected, link.Server, link.Reconnects, link.Error}
+		o.Cluster = &clusterLink{link.Connected, link.Server, link.Reconnects, link.Error}
 	}
 	return o, err
 }

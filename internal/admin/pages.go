@@ -14,6 +14,7 @@ const defaultPage = 100
 type destination struct {
 	Name        string `json:"name"`
 	Kind        string `json:"kind"`
+	Shared      bool   `json:"shared,omitempty"`
 	Subscribers int    `json:"subscribers"`
 	Depth       int    `json:"depth"`
 	History     int    `json:"history"`
@@ -47,7 +48,7 @@ func (s *Server) destinations(r *http.Request) (any, error) {
 	}
 	found, matched, err := s.broker.Destinations(ask)
 	p := pageOf(found, matched, func(d loop.Destination) destination {
-		return destination{d.Name, d.Kind, d.Subscribers, d.Depth, d.History, d.Accepted}
+		return destination{d.Name, d.Kind, d.Shared, d.Subscribers, d.Depth, d.History, d.Accepted}
 	})
 	if matched > len(found) && !ask.Deepest {
 		p.Next = q.next(r, found[len(found)-1].Name)

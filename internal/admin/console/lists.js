@@ -94,10 +94,11 @@ const refreshDestinations = list("destinations", (items) => {
     const rate = (d.accepted - accepted.get(d.name)) * 1000 / (earlier.time - time);
     const actions = d.kind === "topic"
       ? [button("Watch", async () => watch(d.name))]
+      : d.shared && d.kind === "queue" ? [] // its messages are in NATS
       : [button("Peek", () => peek(d.name)), button("Purge", () => purge(d.name), "bad")];
     const figure = (n, format) => cell(n > 0 ? "n" : "n dim", n >= 0 ? format(n) : "–");
     return [d.name, [
-      text("wide mono", d.name), cell("", tag(d.kind.split(" ")[0], d.kind)),
+      text("wide mono", d.name), cell("", tag(d.kind.split(" ")[0], d.shared ? `shared ${d.kind}` : d.kind)),
       figure(d.subscribers, exact), figure(d.depth, exact), figure(rate, brief), cell("n", ...actions),
     ]];
   });
