@@ -146,7 +146,7 @@ func (b *Broker) admitOrRefuse(l *listener, c net.Conn, patience time.Duration) 
 	}
 	b.journal.refused(c.RemoteAddr(), why)
 	reply := dispatch.ErrorFrame(why).Append(nil, frame.V12)
-	defer c.Close() //nolint:errcheck // it is being refused
+	defer c.Close()
 	if patience == 0 {
 		if !l.ssl {
 			_, _ = c.Write(reply) // a new socket always has room

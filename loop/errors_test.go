@@ -1,8 +1,10 @@
 package loop_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"xtomp/internal/stomptest"
@@ -142,4 +144,34 @@ func TestWorkerConnections(t *testing.T) {
 	second.Do("DISCONNECT")
 	second.Closed()
 	b.Connect().Sync()
+}
+
+func TestFullBrokerAnswersInEachClientsProtocol(t *testing.T) {
+	t.Parallel()
+	certificate := stomptest.NewCertificate(t)
+	cfg := stomptest.Config(t, "websockets on;"+certificate.Listener())
+	cfg.WorkerConnections = 1
+	b := stomptest.Serve(t, cfg)
+	b.Connect()
+
+	// The broker listens only briefly for a refused client's first bytes, and a busy machine can miss that.
+	for _, answered := range []func() bool{
+		func() bool {
+			c := dialTLS(t, b, certificate.Trust())
+			defer c.Close()
+			_ = c.TryWrite("CONNECT\n\n\x00")
+			f, _ := c.Read()
+			return f.Get("message") == "conn flup"
+		},
+		func() bool {
+			response, err := http.Get("http://" + b.Addr() + "/health_check")
+			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusServiceUnavailable
+		},
+	} {
+		for start := time.Now(); !answered(); {
+			if time.Since(start) > stomptest.Patience {
+				t.Fatal("a client was never told that the broker is full")
+			}
+		}
+	}
 }

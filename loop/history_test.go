@@ -226,3 +226,14 @@ func TestOnlyAnAcceptedSendUsesUpItsDedupID(t *testing.T) {
 	c.Send("q", "retried", "dedup-id:2")
 	c.Message("retried")
 }
+
+func TestDedupInsideATransaction(t *testing.T) {
+	withEachLoopCount(t, "compat on; destination { name q; min_delivery 1; dedup_window 1h; }", func(_ *testing.T, b *stomptest.Broker) {
+		c := b.Connect()
+		for range 2 {
+			c.Write(transaction(""), stomptest.Send("q", "once", inTx, "dedup-id:1"), stomptest.Send("q", "repeat", inTx, "dedup-id:1"))
+			c.Do("COMMIT", inTx)
+		}
+		holdsOnly(b, "q", "once")
+	})
+}

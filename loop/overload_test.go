@@ -215,3 +215,14 @@ func TestUnreadReceiptsPauseTheirClient(t *testing.T) {
 	}
 	c.Sync()
 }
+
+func TestCutConsumerGivesBackItsMessages(t *testing.T) {
+	t.Parallel()
+	b, dial := startWithUnix(t, "max_pending 64k; destination { name t; slow_consumer disconnect; } destination { name q; min_delivery 1; }")
+	stalled := dial().Connect().Subscribe("0", "q", individually).Subscribe("1", "t")
+	stalled.Send("q", "held")
+	stalled.Message("held")
+	next := b.Connect().Subscribe("0", "q")
+	stomptest.Must(t, sendBulk(next, "t", 100))
+	next.Message("held", "redelivered:true") // without the stalled client reading its ERROR
+}

@@ -5,6 +5,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/crypto/bcrypt"
 
 	"xtomp/conf"
 	"xtomp/internal/stomptest"
@@ -114,5 +117,40 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 	b.Stop()
 	if b.Reload(stomptest.Config(t, topicsAndQueues)) == nil {
 		t.Error("a stopped broker was reloaded")
+	}
+}
+
+func TestReloadKeepsClientsWhoseCredentialsStand(t *testing.T) {
+	t.Parallel()
+	directives := "secret key; login app; passcode pw; account { name ann; passcode " + hashed(t, "pw", bcrypt.MinCost) + "; }"
+	b := stomptest.Start(t, directives+"secret_timeout 1h;")
+	clients := []*stomptest.Client{b.Connect(as("app")...), b.Connect(as("ann")...), b.Connect(hmacToken("bob", "key", time.Minute)...)}
+	stomptest.Must(t, b.Reload(stomptest.Config(t, directives+"secret_timeout 1s;"))) // a token's age matters only at the login
+	for _, c := range clients {
+		c.Send("memtop", "")
+	}
+}
+
+func TestReloadRevokesAConsumerAndReturnsItsMessages(t *testing.T) {
+	t.Parallel()
+	const server = "listen 127.0.0.1:0 web; destination { name q; min_delivery 1; %s }"
+	b := stomptest.Start(t, fmt.Sprintf(server, ""))
+	c := stomptest.Dial(t, b.Addrs()[1].String()).Connect().Subscribe("0", "q", individually)
+	c.Send("q", "held")
+	c.Message("held")
+	stomptest.Must(t, b.Reload(stomptest.Config(t, fmt.Sprintf(server, "web_read_block on;"))))
+	checkCause(t, c.Refused("blocked"), "web_read_block")
+	holdsOnly(b, "q", "held")
+}
+
+func TestReloadWidensAWildcard(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "read /t/a; write *; destination { name /t/a; } destination { name /t/b; }")
+	c := b.Connect().Subscribe("0", "/t/*")
+	c.Send("/t/b", "hidden")
+	stomptest.Must(t, b.Reload(stomptest.Config(t, "destination { name /t/a; } destination { name /t/b; } destination { name /t/new; }")))
+	for _, name := range []string{"/t/b", "/t/new"} {
+		c.Send(name, name)
+		c.Message(name)
 	}
 }

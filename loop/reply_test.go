@@ -47,3 +47,13 @@ func TestOrdinaryReplyToIsLeftAlone(t *testing.T) {
 	c.Send("memq", "", "reply-to:/queue/answers")
 	c.Message("", "reply-to:/queue/answers")
 }
+
+func TestTemporaryQueueTakesAcks(t *testing.T) {
+	withEachLoopCount(t, "", func(_ *testing.T, b *stomptest.Broker) {
+		c := b.Connect().Subscribe("0", "/temp-queue/x", individually, "prefetch-count:1")
+		c.SendEach("/temp-queue/x", "a", "b")
+		c.Do("NACK", ackOf(c.Message("a")))
+		c.Do("ACK", ackOf(c.Message("a", "redelivered:true")))
+		c.Message("b")
+	})
+}

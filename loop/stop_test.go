@@ -107,3 +107,13 @@ func TestManyBrokersLeaveNothingBehind(t *testing.T) {
 		t.Errorf("%d descriptors are open, and %d were", now, descriptors)
 	}
 }
+
+func TestStopWhileAPublisherIsPaced(t *testing.T) {
+	t.Parallel()
+	b, dial := startWithUnix(t, "max_pending 64k; pace_timeout 1m; drain_timeout 1m;")
+	behind, publisher := dial().Connect().Subscribe("0", "memtop"), dial().Connect()
+	sendUntilPaused(t, publisher, "memtop")
+	go b.Stop()
+	bulkUntilError(t, behind, "shutdown")
+	publisher.Next("ERROR", "message:shutdown")
+}

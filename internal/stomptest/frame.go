@@ -7,6 +7,7 @@ package stomptest
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -71,7 +72,7 @@ func readFrame(r *bufio.Reader) (f Frame, err error) {
 	if err == nil {
 		f.Body, err = readBody(r, f)
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return f, err
