@@ -31,12 +31,12 @@ type Conn struct {
 	pending int // bytes in out that count toward max_pending
 	state   state
 	version frame.Version
-	dirty   bool // it is in the dispatcher's dirty queue
-	blocked bool // the socket is full
-	wary    bool // it was full at the last write
-	muted   bool // it gets no more deliveries
-	broken  bool // a write failed, so output is thrown away
-	stale   bool // out has entries of subscriptions that have ended
+	dirty   [bulk + 1]bool // it is waiting in that line
+	blocked bool           // the socket is full
+	wary    bool           // it has been full since its output was last empty
+	muted   bool           // it gets no more deliveries
+	broken  bool           // a write failed, so output is thrown away
+	stale   bool           // out has entries of subscriptions that have ended
 
 	web    bool // web_read_block and web_write_block apply
 	poked  bool
@@ -122,7 +122,11 @@ func (c *Conn) Ended() {
 // Writable says that the socket has room again. A turn must follow.
 func (c *Conn) Writable() {
 	c.blocked = false
-	c.markDirty()
+	if c.pending+c.replay > c.borrowed+c.replies {
+		c.markDirty(bulk)
+	} else {
+		c.markDirty(express)
+	}
 }
 
 // poke has the connection advance later in the turn. Whatever may let it go on

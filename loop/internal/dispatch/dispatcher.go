@@ -50,9 +50,7 @@ type Dispatcher struct {
 	shared  *shared // nil unless they are the shared ones
 
 	// As the loop of subscribers.
-	dirty     fifo.Queue[*Conn] // those with output to write, in turn
-	flushes   uint64            // connections ever taken from dirty
-	credits   fifo.Queue[credit]
+	lines     [bulk + 1]line
 	rendering rendering
 	reporting []*subscription // consumers with writes that their owners have not heard of
 	pacers    map[string]*pacer
@@ -99,7 +97,7 @@ func (d *Dispatcher) Turn() {
 		due = timers.Earliest(due, d.shared.report())
 	}
 	switch {
-	case d.hasMail() || d.poked.Len() > 0 || d.dirty.Len() > 0 || due != 0 && due <= d.now:
+	case d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || due != 0 && due <= d.now:
 		d.host.Wake()
 	case due != 0 && (due < d.alarm || d.alarm <= d.now):
 		// Rounding up lets neighbouring deadlines share a wake-up.

@@ -10,8 +10,8 @@
 //     It mails one parcel to each loop with subscribers, and an answer back.
 //  3. order.go turns the answers into receipts, in the order of their frames.
 //  4. fanout.go appends a reference to each subscriber's output.
-//  5. flush.go writes each connection once, render.go making the bytes, and
-//     then returns the publisher's credit.
+//  5. flush.go writes each connection once, render.go making the bytes. They
+//     wait their turn in dirty.go, which then returns the publisher's credit.
 //
 // A [Dispatcher] and its connections belong to one loop. Mail may carry
 // pointers to another loop's things, but only as handles to be mailed back.

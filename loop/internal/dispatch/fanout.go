@@ -27,7 +27,7 @@ func (d *Dispatcher) seat(s *subscription, handle *dest.Audience, backlog dest.B
 	for _, page := range backlog.Pages {
 		r := &run{msgs: page.Messages, size: sizeOf(page.Messages), replayed: true, lease: &lease{users: 1, end: page.Release}}
 		if !s.conn.muted {
-			s.push(r)
+			s.push(r, bulk)
 		}
 		r.lease.release()
 	}
@@ -58,10 +58,10 @@ const longOutput = 512
 
 // fanOut appends a parcel's messages to the outputs of their subscribers.
 func (d *Dispatcher) fanOut(p *parcel) {
-	f := p.batch.flight
+	f, slowest := p.batch.flight, express
 	defer func() {
 		if f != nil {
-			d.creditAfterFlush(f)
+			d.creditAfterFlush(f, slowest)
 		}
 		p.release()
 	}()
@@ -70,7 +70,11 @@ func (d *Dispatcher) fanOut(p *parcel) {
 	for i := range p.runs {
 		r := &p.runs[i]
 		if a, _ := r.audience.Local.(*audience); a != nil {
-			d.spread(p, r, a.subs)
+			way := express
+			if len(a.subs) >= crowd {
+				way, slowest = bulk, bulk
+			}
+			d.spread(p, r, a.subs, way)
 		}
 		if f != nil && len(d.pacers) > 0 {
 			d.pacers[string(r.topic)].withhold(f)
@@ -79,7 +83,7 @@ func (d *Dispatcher) fanOut(p *parcel) {
 }
 
 // spread is the inner loop of the broker.
-func (d *Dispatcher) spread(p *parcel, r *run, subs []*subscription) {
+func (d *Dispatcher) spread(p *parcel, r *run, subs []*subscription, way priority) {
 	var own *run
 	limit := d.settings.MaxPending
 	d.effort += len(subs)
@@ -93,16 +97,16 @@ func (d *Dispatcher) spread(p *parcel, r *run, subs []*subscription) {
 		}
 		switch {
 		case !c.blocked:
-			s.push(r)
+			s.push(r, way)
 		case c.pending >= limit && !s.overflow(r):
 		case r.size >= p.batch.cost/8 || !d.memoryIsTight():
-			s.push(r)
+			s.push(r, way)
 		default:
 			// It may wait long, and would keep a far larger batch alive.
 			if own == nil {
 				own = r.copyOut(&d.group.Memory)
 			}
-			s.push(own)
+			s.push(own, way)
 		}
 	}
 	if own != nil {
@@ -135,6 +139,6 @@ func (s *subscription) overflow(r *run) bool {
 // queue learns so from the end of the subscription, and takes them back.
 func (s *subscription) lend(msgs []dest.Message) {
 	if !s.retired && !s.conn.muted {
-		s.push(&run{msgs: msgs, size: sizeOf(msgs)})
+		s.push(&run{msgs: msgs, size: sizeOf(msgs)}, express)
 	}
 }

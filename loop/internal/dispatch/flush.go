@@ -2,10 +2,6 @@ package dispatch
 
 import "sort"
 
-// Flushing comes after the mail and is done a slice at a time. Whatever
-// arrives meanwhile joins the outputs that are still waiting, so under load
-// writes grow by themselves, and nothing ever waits to fill a batch.
-
 const (
 	// A write is at most this large. A socket that was full is offered less,
 	// since what it does not take was rendered for nothing.
@@ -13,39 +9,6 @@ const (
 	// mostPerFlush keeps one fast reader with a long backlog from hogging the loop.
 	mostPerFlush = 4 << 20
 )
-
-// A credit is owed to a publisher once so many connections have been flushed.
-type credit struct {
-	after  uint64
-	flight *flight
-}
-
-func (c *Conn) markDirty() {
-	if !c.dirty && !c.blocked {
-		c.dirty = true
-		c.d.dirty.Push(c)
-	}
-}
-
-// creditAfterFlush pays a flight once each subscriber here has been offered its
-// messages. Paying on append would let publishers outrun the loop's own writes
-// and make healthy subscribers look slow.
-func (d *Dispatcher) creditAfterFlush(f *flight) {
-	d.credits.Push(credit{after: d.flushes + uint64(d.dirty.Len()), flight: f})
-}
-
-func (d *Dispatcher) flushDirty() {
-	for d.dirty.Len() > 0 && d.effort < flushEffort {
-		c := d.dirty.Pop()
-		c.dirty = false
-		d.flushes++
-		d.effort++
-		c.flush()
-	}
-	for d.credits.Len() > 0 && d.credits.At(0).after <= d.flushes {
-		d.pay(d.credits.Pop().flight)
-	}
-}
 
 // flush writes until the output is empty or the socket is full.
 func (c *Conn) flush() {
@@ -61,7 +24,7 @@ func (c *Conn) flush() {
 	c.blocked = false
 	for total := 0; c.out.Len() > 0 && !c.blocked; {
 		if total >= mostPerFlush {
-			c.markDirty()
+			c.markDirty(bulk)
 			break
 		}
 		total += c.write()
@@ -100,10 +63,11 @@ func (c *Conn) write() int {
 	if c.blocked = c.offset < r.size; c.blocked {
 		frames = sort.SearchInts(r.ends, c.offset+1)
 	}
-	if c.wary = c.blocked; frames > 0 {
+	if frames > 0 {
 		c.offset -= r.ends[frames-1]
 	}
 	c.written(frames)
+	c.wary = c.blocked || c.wary && c.out.Len() > 0
 
 	if err != nil {
 		// Input may still be waiting, so the connection lives until that ends.

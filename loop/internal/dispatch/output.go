@@ -20,7 +20,7 @@ type entry struct {
 }
 
 // push adds a run to the subscriber's output.
-func (s *subscription) push(r *run) {
+func (s *subscription) push(r *run, p priority) {
 	c := s.conn
 	if c.broken {
 		return
@@ -32,6 +32,7 @@ func (s *subscription) push(r *run) {
 	s.dropped, s.gap = 0, false
 	c.count(&e, r.size+len(r.msgs)*len(s.prefix))
 	c.append(e)
+	c.markDirty(p)
 }
 
 func (c *Conn) append(e entry) {
@@ -40,7 +41,6 @@ func (c *Conn) append(e entry) {
 	if full {
 		c.recharge()
 	}
-	c.markDirty()
 }
 
 // count adds bytes of an entry to the connection's totals, or takes them off.
@@ -131,6 +131,7 @@ func (c *Conn) replyRaw(bytes []byte) {
 	e.run.msgs[0].Data = append(e.run.msgs[0].Data, bytes...)
 	e.run.size += len(bytes)
 	c.count(e, len(bytes))
+	c.markDirty(express)
 }
 
 // newReplies returns an empty run for replyRaw, with room for a usual reply in
