@@ -42,4 +42,6 @@ type Counts struct {
 	Discarded uint64
 	// Topics and Queues exist now, with Depth messages waiting or unacknowledged.
 	Topics, Queues, Depth int
+	// HistoryBytes is what [Table.ShedHistory] could free if it went on to the end.
+	HistoryBytes int
 }

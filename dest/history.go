@@ -34,7 +34,7 @@ func (t *Table) record(l *lane, msgs []Message) {
 			p.filters = append(p.filters, hashFilter(l.filter))
 		}
 	}
-	t.historySize += cost
+	t.Counts.HistoryBytes += cost
 	t.Memory.Add(limits.History, cost)
 	t.trimHistory(d)
 }
@@ -57,7 +57,7 @@ func (t *Table) trimHistory(d *destination) {
 func (t *Table) evict(d *destination) (freed int) {
 	d.floor = d.history.oldest().ID + 1
 	freed = d.history.dropOldest()
-	t.historySize -= freed
+	t.Counts.HistoryBytes -= freed
 	return freed
 }
 
@@ -65,8 +65,8 @@ func (t *Table) evict(d *destination) (freed int) {
 // whether there was any. It stops at a sixteenth of the table's history, so
 // that tables which share a budget shrink in proportion.
 func (t *Table) ShedHistory() bool {
-	had := t.historySize
-	for t.historySize > had-had/16-1 && t.histories.front != nil {
+	had := t.Counts.HistoryBytes
+	for t.Counts.HistoryBytes > had-had/16-1 && t.histories.front != nil {
 		h := t.histories.front.value
 		for freed := 0; freed == 0; {
 			freed = t.evict(h.of)

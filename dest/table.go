@@ -33,8 +33,7 @@ type Table struct {
 	alarms   timers.Heap[*queued]
 	chores   timers.Heap[func()]
 
-	histories   list[*log] // in the order they will be asked to shrink
-	historySize int
+	histories list[*log] // in the order they will be asked to shrink
 	// forgotten is a floor for topics that do not exist: no message that one
 	// of them once had carried an id this high.
 	forgotten uint64

@@ -104,6 +104,7 @@ func (c *Conn) Received(in []byte) {
 	defer c.contain()
 	c.heard, c.pinged = d.readClock(), false
 	d.counts.BytesIn += uint64(len(in))
+	d.reading += writeEffort + len(in)/8
 	if c.state < ending && !c.eof {
 		c.take(c.unwrap(in))
 	}

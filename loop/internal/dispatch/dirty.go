@@ -19,7 +19,7 @@ const (
 // crowd is the size of an audience from which its messages go as bulk.
 const crowd = 32
 
-type line struct {
+type writeLine struct {
 	waiting fifo.Queue[*Conn]
 	served  uint64 // connections ever
 	credits fifo.Queue[credit]
@@ -47,10 +47,10 @@ func (d *Dispatcher) creditAfterFlush(f *flight, p priority) {
 }
 
 // flushDirty gives each line half of a slice, and what the other leaves.
-func (d *Dispatcher) flushDirty() {
-	d.serve(express, flushEffort/2)
-	d.serve(bulk, d.effort+max(flushEffort/2, flushEffort-d.effort))
-	d.serve(express, flushEffort)
+func (d *Dispatcher) flushDirty(slice int) {
+	d.serve(express, slice/2)
+	d.serve(bulk, max(d.effort+slice/2, slice))
+	d.serve(express, slice)
 }
 
 func (d *Dispatcher) serve(p priority, untilEffort int) {

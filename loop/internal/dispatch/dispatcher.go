@@ -25,6 +25,7 @@ type Dispatcher struct {
 	alarm     time.Duration // when the host will next give a turn unasked
 	deadlines timers.Heap[*Conn]
 	effort    int // spent in this turn
+	reading   int // the effort spent on input since the last one
 
 	mailbox mailbox
 	inbox   *letter // taken from the mailbox and not yet run
@@ -50,7 +51,7 @@ type Dispatcher struct {
 	shared  *shared // nil unless they are the shared ones
 
 	// As the loop of subscribers.
-	lines     [bulk + 1]line
+	lines     [bulk + 1]writeLine
 	rendering rendering
 	reporting []*subscription // consumers with writes that their owners have not heard of
 	pacers    map[string]*pacer
@@ -80,7 +81,10 @@ func newDispatcher(g *Group, index int, host Host, loops int) *Dispatcher {
 // turn if there is more now, or for an alarm if there will be.
 func (d *Dispatcher) Turn() {
 	d.readClock()
-	d.effort = 0
+	// gnet reads every ready socket between turns. A turn may match that effort,
+	// or floods of input would starve the mail and the writes.
+	extra := d.reading
+	d.effort, d.reading = -extra, 0
 	d.run((*Dispatcher).runTimers)
 	// Advancing can post to this very loop, and the answer advance again.
 	for again := true; again; again = d.hasMail() && d.effort < mailEffort {
@@ -88,7 +92,7 @@ func (d *Dispatcher) Turn() {
 		d.advancePoked()
 	}
 	d.effort = 0
-	d.flushDirty()
+	d.flushDirty(flushEffort + extra)
 	d.sendReports()
 	d.checkMemory()
 

@@ -39,6 +39,7 @@ func (c *Conn) take(in []byte) {
 	}
 	c.ship()
 	c.sendReceipts()
+	c.checkGrowth()
 	c.rest()
 }
 

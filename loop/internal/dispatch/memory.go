@@ -72,6 +72,7 @@ func (d *Dispatcher) memoryIsTight() bool {
 type survey struct {
 	from            int // the loop that started it
 	shrunk          bool
+	history         int // bytes of it that could still be evicted
 	largest, weight int
 	cuts            int
 }
@@ -95,7 +96,8 @@ func (s *survey) visit(d *Dispatcher) {
 	if g.Memory.Crowded() && d.table.ShedHistory() {
 		s.shrunk = true
 	}
-	if !s.shrunk && g.Memory.Exceeded() {
+	s.history += d.table.Counts.HistoryBytes
+	if g.Memory.Exceeded() {
 		d.effort += len(d.conns)
 		for _, c := range d.conns {
 			c.trim()
@@ -114,11 +116,11 @@ func (s *survey) visit(d *Dispatcher) {
 func (s *survey) cut(d *Dispatcher) {
 	g := d.group
 	// If connections keep next to nothing, the excess is in the mail and will pass.
-	if !s.shrunk && int64(s.weight) > g.Memory.Limit()/16 {
+	if s.overdrawn(&g.Memory) && int64(s.weight) > g.Memory.Limit()/16 {
 		heavy := d.connsWhere(func(c *Conn) bool { return c.weight() >= s.largest/8*7 })
 		slices.SortStableFunc(heavy, func(a, b *Conn) int { return b.weight() - a.weight() })
 		for _, c := range heavy {
-			if g.Memory.Exceeded() {
+			if s.overdrawn(&g.Memory) {
 				c.shed()
 				s.cuts++
 			}
@@ -134,6 +136,18 @@ func (s *survey) cut(d *Dispatcher) {
 			d.nextShed = d.now + 20*time.Millisecond
 		}
 	})
+}
+
+// overdrawn reports whether the budget would be exceeded even with all history gone.
+func (s *survey) overdrawn(m *limits.Budget) bool { return m.Used()-int64(s.history) > m.Limit() }
+
+// checkGrowth is the backstop for unfinished frames, which take no credit and
+// so can outgrow a survey that is held up in the mail.
+func (c *Conn) checkGrowth() {
+	const small = 128 << 10
+	if m := &c.d.group.Memory; c.state < ending && c.session.retained() > small && m.Used() > m.Limit()/4*5 {
+		c.cut(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", m.Limit()))
+	}
 }
 
 func (c *Conn) shed() {
