@@ -28,6 +28,8 @@ type broker struct {
 	log <-chan logLine // nil for another broker
 }
 
+func (b *broker) foreign() bool { return b.log == nil }
+
 type logLine struct {
 	Message, Address, Reason, Cause string
 	Session                         json.Number

@@ -96,6 +96,10 @@ func unsubscribeWhileReceiving(c *session) {
 	id := c.subscribe(topic, "auto")
 	for i := range 100 {
 		if i == 50 {
+			// RabbitMQ sends an ERROR for a message that is on its way to an ended subscription.
+			for c.broker.foreign() && len(c.messages) < 50 {
+				c.settle()
+			}
 			c.do("UNSUBSCRIBE", headers{"destination": topic, "id": id})
 		}
 		c.send(topic, strconv.Itoa(i))
@@ -117,9 +121,6 @@ func escapedHeaders(s stage, c *session) {
 }
 
 func nackRedelivers(s stage, c *session) {
-	if s.broker.log == nil && strings.HasPrefix(c.connected["server"], "ActiveMQ") {
-		return // it sends a message to its dead-letter queue at the first NACK
-	}
 	queue := fresh("/queue/")
 	c.subscribe(queue, "client-individual")
 	c.send(queue, "job")
@@ -149,12 +150,20 @@ func TestTopic(t *testing.T) {
 
 func TestQueue(t *testing.T) {
 	play(t, func(s stage) {
-		cumulative, individual, first := fresh("/queue/"), fresh("/queue/"), s.connect()
-		for queue, mode := range map[string]string{cumulative: "client", individual: "client-individual"} {
+		// The order matters to RabbitMQ, where a cumulative ACK also covers the connection's other queues.
+		queues := []struct {
+			name, ack string
+			left      []string
+		}{
+			{fresh("/queue/"), "client", []string{"c"}},
+			{fresh("/queue/"), "client-individual", []string{"a", "c"}},
+		}
+		first := s.connect()
+		for _, q := range queues {
 			for _, body := range []string{"a", "b", "c"} {
-				first.send(queue, body)
+				first.send(q.name, body)
 			}
-			first.subscribe(queue, mode)
+			first.subscribe(q.name, q.ack)
 			first.do("ACK", first.expect("a", "b").ref())
 			first.expect("c")
 		}
@@ -162,10 +171,10 @@ func TestQueue(t *testing.T) {
 		first.disconnect()
 
 		second := s.connect()
-		for queue, left := range map[string][]string{cumulative: {"c"}, individual: {"a", "c"}} {
-			second.subscribe(queue, "auto")
-			second.expect(left...).expectHeaders(s.T, headers{"redelivered": "true"})
-			second.expectNoMore(queue)
+		for _, q := range queues {
+			second.subscribe(q.name, "auto")
+			second.expect(q.left...).expectHeaders(s.T, headers{"redelivered": "true"})
+			second.expectNoMore(q.name)
 		}
 		second.disconnect()
 	})

@@ -148,7 +148,7 @@ func (s *session) disconnect() {
 	s.t.Helper()
 	s.do("DISCONNECT", headers{})
 	s.await("CLOSED")
-	if s.broker.log == nil {
+	if s.broker.foreign() {
 		return
 	}
 	if line := s.broker.awaitLog(s.t, "connection closed"); line.Reason != "disconnect" || string(line.Session) != s.connected["session"] {

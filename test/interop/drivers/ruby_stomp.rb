@@ -23,9 +23,7 @@ client = Stomp::Client.new(
 )
 report(client.connection_frame.command, client.connection_frame.headers)
 
-messages = {}
-loop do
-  request = JSON.parse($stdin.gets || break)
+def perform(client, request, messages)
   headers = request['headers'].transform_keys(&:to_sym)
   case request['command']
   when 'SEND'
@@ -49,6 +47,11 @@ loop do
     client.close
     report('CLOSED')
   end
+end
+
+begin
+  messages = {}
+  $stdin.each_line { |line| perform(client, JSON.parse(line), messages) }
 rescue Stomp::Error::BrokerException => e
   report('ERROR', { 'message' => e.message }, e.broker_backtrace)
 end
