@@ -31,21 +31,21 @@ func TestExamplePageResumes(t *testing.T) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/browsers.html", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, "../../docs/browsers.html") })
 	tab := openPage(t, routes, "/browsers.html?broker=ws://"+network.Addr().String())
-	expectText(t, tab, "li", "1")
+	expectText(tab, t, "li", "1")
 
 	must(t, chromedp.Do(tab, chromedp.SendKeys(chromedp.CSS("input"), "<b>2</b>\r")))
 	shown := []string{"1", "<b>2</b>"}
-	expectText(t, tab, "li", shown...)
+	expectText(tab, t, "li", shown...)
 
 	// offline cuts the browser off while something happens, and checks what it shows on its return.
 	offline := func(meanwhile func(), want ...string) {
 		t.Helper()
 		network.route("")
-		expectText(t, tab, "#status", "Reconnecting…")
+		expectText(tab, t, "#status", "Reconnecting…")
 		meanwhile()
 		network.route(b.address)
 		shown = append(shown, want...)
-		expectText(t, tab, "li", shown...)
+		expectText(tab, t, "li", shown...)
 	}
 	offline(func() { publish("3", "4", "5") }, "3", "4", "5")
 	offline(func() { publish("6", "7", "8", "9") }, gap, "7", "8", "9")
@@ -58,7 +58,7 @@ func TestExamplePageResumes(t *testing.T) {
 }
 
 // expectText waits until the elements that match the selector say just this.
-func expectText(t *testing.T, tab context.Context, selector string, want ...string) {
+func expectText(tab context.Context, t *testing.T, selector string, want ...string) {
 	t.Helper()
 	const matches = `(selector, want) => [...document.querySelectorAll(selector)].map((e) => e.textContent).join("|") === want.join("|")`
 	if _, err := chromedp.Run(tab, chromedp.PollFunction[bool](matches,
