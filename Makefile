@@ -52,7 +52,7 @@ soak: ## Run ten minutes of mixed healthy and faulty traffic
 	go test -tags soak -count=1 -timeout 30m -v ./test/soak $(ARGS)
 
 simulate: ## Run the long deterministic simulation
-	go test -count=1 -timeout 60m -run Simulat ./loop/... $(ARGS)
+	go test -count=1 -timeout 0 -v -run TestSimulation ./loop/internal/simulation -for 10m $(ARGS)
 
 clean: ## Remove all that these targets built or installed in the checkout
 	rm -rf xtomp .bin dist test/interop/node_modules
