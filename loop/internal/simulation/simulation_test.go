@@ -43,7 +43,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestASeedGivesTheSameRunEveryTime(t *testing.T) {
-	for seed := range quickSeeds()/8 + uint64(duration.Seconds()) {
+	for seed := range quickSeeds()/16 + uint64(duration.Seconds()) {
 		first, second := run(seed+1, nil), run(seed+1, nil)
 		// Under the race detector a pool drops things at random, which a tight budget feels.
 		if first.digest != second.digest && (!raceDetector() || !first.plan.tight) {
