@@ -1,5 +1,7 @@
 package dest
 
+import "strings"
+
 // A pattern is a wildcard and those who subscribe to it.
 type pattern struct {
 	text      string
@@ -56,7 +58,24 @@ func (t *Table) matches(d *destination) []*Audience {
 	return d.matches
 }
 
-func (t *Table) match(name string) (found []*Audience) {
+// A matching is the audiences that patterns gave a name, as of a table's version.
+type matching struct {
+	name      string
+	version   uint64
+	audiences []*Audience
+}
+
+// match remembers its last answer, since a topic that only patterns listen to
+// has no destination to keep it in.
+func (t *Table) match(name string) []*Audience {
+	if t.lastMatch.version != t.version || t.lastMatch.name != name {
+		own := strings.Clone(name) // so that a caller's name need not be on the heap
+		t.lastMatch = matching{own, t.version, t.search(own)}
+	}
+	return t.lastMatch.audiences
+}
+
+func (t *Table) search(name string) (found []*Audience) {
 	t.patterns.Match(name, func(p *pattern) {
 		for n := p.order.front; n != nil; n = n.next {
 			if a := n.value; t.MayRead == nil || t.MayRead(a.viewer, name) {

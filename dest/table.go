@@ -25,13 +25,14 @@ type Table struct {
 	// Counts is kept up to date by the table.
 	Counts Counts
 
-	now      time.Duration
-	byName   map[string]*destination
-	patterns names.Patterns[*pattern]
-	version  uint64             // changes whenever a topic's matches may have
-	unacked  map[uint64]*queued // by message id
-	alarms   timers.Heap[*queued]
-	chores   timers.Heap[func()]
+	now       time.Duration
+	byName    map[string]*destination
+	patterns  names.Patterns[*pattern]
+	version   uint64 // changes whenever a topic's matches may have
+	lastMatch matching
+	unacked   map[uint64]*queued // by message id
+	alarms    timers.Heap[*queued]
+	chores    timers.Heap[func()]
 
 	histories list[*log] // in the order they will be asked to shrink
 	// forgotten is a floor for topics that do not exist: no message that one

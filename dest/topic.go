@@ -90,7 +90,7 @@ func (t *Table) Leave(a *Audience) {
 func (t *Table) Audiences(name string) []*Audience {
 	d := t.byName[name]
 	if d == nil {
-		return t.match(name)
+		return slices.Clone(t.match(name))
 	}
 	all := slices.Clone(t.matches(d))
 	d.eachLane(func(l *lane) { all = append(all, l.audiences...) })

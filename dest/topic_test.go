@@ -41,6 +41,9 @@ func TestAPatternMatchesTopicsPresentAndFuture(t *testing.T) {
 		watch W order.*
 		send b to=order.new  -> X:b W:b
 		send c to=order.paid -> W:c
+		watch V #
+		send c to=order.paid -> V:c W:c
+		leave V
 		send d to=other.new
 		leave W
 		send e to=order.new  -> X:e`)
