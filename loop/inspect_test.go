@@ -209,9 +209,9 @@ func BenchmarkInspect(b *testing.B) {
 		sendNumbered(broker.Connect(), 1_000_000, numberedQueue)
 		measure(b, broker, func() { _, _, _ = broker.Destinations(loop.DestinationQuery{Deepest: true, Limit: 100}) })
 	})
-	b.Run("connections=10000", func(b *testing.B) {
+	b.Run("connections=9000", func(b *testing.B) {
 		broker := stomptest.Start(b, inspected)
-		for range 10_000 {
+		for range 9000 { // both ends are in this process, and must fit its descriptors
 			broker.Connect().Subscribe("0", "/topic/a")
 		}
 		measure(b, broker, func() { _, _, _ = broker.Connections(loop.ConnectionQuery{Limit: 100}) })
