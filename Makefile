@@ -7,6 +7,7 @@ NFPM := .bin/nfpm-$(NFPM_VERSION)/nfpm
 
 VERSION  ?= $(shell sed -n 's/^var String = "\(.*\)"/\1/p' internal/version/version.go)
 FUZZTIME ?= 5m
+SIMTIME  ?= 10m
 # The race detector needs cgo, and so a C compiler.
 RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 # Every build tag that hides code from a plain `go build`.
@@ -51,7 +52,7 @@ fuzz: ## Run every fuzz target in turn (FUZZTIME=5m each)
 soak: ## Run ten minutes of mixed healthy and faulty traffic
 	go test -tags soak -count=1 -timeout 30m -v ./test/soak $(ARGS)
 
-simulate: ## Run the long deterministic simulation
+simulate: ## Run the deterministic simulation on fresh seeds (SIMTIME=10m)
 	go test -count=1 -timeout 0 -v -run TestSimulation ./loop/internal/simulation -for 10m $(ARGS)
 
 clean: ## Remove all that these targets built or installed in the checkout

@@ -61,7 +61,7 @@ func (b *bell) hang(client *gnet.Client) error {
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
 	}
-	defer unix.Close(pair[1]) //nolint:errcheck // it was never used
+	defer unix.Close(pair[1])
 	file := os.NewFile(uintptr(pair[0]), "bell")
 	standIn, err := net.FileConn(file)
 	_ = file.Close()
