@@ -105,7 +105,8 @@ func (c *Conn) Received(in []byte) {
 	c.heard, c.pinged = d.readClock(), false
 	d.counts.BytesIn += uint64(len(in))
 	d.reading += writeEffort + len(in)/8
-	if c.state < ending && !c.eof {
+	// A read that slips past the pause of a drain could reach subscribers who have gone.
+	if c.state < ending && !c.eof && !d.draining {
 		c.take(c.unwrap(in))
 	}
 }

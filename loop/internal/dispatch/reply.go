@@ -114,6 +114,9 @@ func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 		}
 	}
 	to.name, to.address, to.owner = []byte(privateName(session, temp)), temp, d.group.loopOf(session)
+	if padded(temp) {
+		return limits.DestinationUnknown.Errorf("%.80q has padding, and headers are never trimmed", to.written)
+	}
 	if to.kind == opLate && d.group.hooks.Link != nil {
 		to.kind, to.name, to.route, to.owner = opForward, to.written, forwardRoute, d.group.local
 	}

@@ -29,7 +29,7 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	}
 	name := []byte(s.name)
 	switch {
-	case isTempName(name):
+	case isTempName(name) && !padded(name):
 		s.name, s.owner = c.privateName(name), int32(c.d.index)
 		err = c.consume(s, f, mode, tempRoute)
 	case isReplyName(name):
