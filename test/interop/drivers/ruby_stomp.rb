@@ -49,9 +49,12 @@ def perform(client, request, messages)
   end
 end
 
-begin
+# The library raises an ERROR in the thread that made the client, whatever that
+# thread is doing. So this one only waits, and takes no second interruption.
+Thread.handle_interrupt(Stomp::Error::BrokerException => :never) do
   messages = {}
-  $stdin.each_line { |line| perform(client, JSON.parse(line), messages) }
+  requests = Thread.new { $stdin.each_line { |line| perform(client, JSON.parse(line), messages) } }
+  Thread.handle_interrupt(Stomp::Error::BrokerException => :immediate) { requests.join }
 rescue Stomp::Error::BrokerException => e
   report('ERROR', { 'message' => e.message }, e.broker_backtrace)
 end
