@@ -182,9 +182,6 @@ func (w *world) checkNothingKept() {
 // stop takes the broker through its shutdown, in the thick of the storm's work.
 func (w *world) stop() {
 	w.tell("stopping")
-	for _, c := range w.clients {
-		c.socket.lateRead = false // its messages could come too late for some subscribers
-	}
 	w.repeatUntil((*dispatch.Dispatcher).StopReading)
 	w.listen()
 	w.repeatUntil((*dispatch.Dispatcher).Dismiss)
