@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"xtomp/conf"
 )
 
@@ -29,6 +31,7 @@ func (b *Broker) listen(configured []conf.Listener) error {
 		Enable: true, Idle: time.Minute, Interval: 15 * time.Second, Count: 4,
 	}}
 	config.SetMultipathTCP(false) // it adds a layer to every write
+	config.Control = limitUnsent
 	for _, c := range configured {
 		if c.Network == "unix" {
 			removeStaleSocket(c.Address)
@@ -40,6 +43,17 @@ func (b *Broker) listen(configured []conf.Listener) error {
 		b.listeners = append(b.listeners, &listener{Listener: l, web: c.Web || isWebPort(c.Address), ssl: c.SSL})
 	}
 	return nil
+}
+
+// limitUnsent keeps a slow reader's backlog out of the kernel, where each socket
+// would hold megabytes of its own copy, uncounted. Accepted sockets inherit it.
+func limitUnsent(network, _ string, c syscall.RawConn) error {
+	if network == "unix" {
+		return nil
+	}
+	return c.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 256<<10) // all still works without it
+	})
 }
 
 // isWebPort goes by the port that was asked for, so that a free one is never a web port by chance.

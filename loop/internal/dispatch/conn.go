@@ -34,6 +34,7 @@ type Conn struct {
 	dirty   [bulk + 1]bool // it is waiting in that line
 	blocked bool           // the socket is full
 	wary    bool           // it has been full since its output was last empty
+	slack   bool           // it filled only just now, and may take a little more
 	muted   bool           // it gets no more deliveries
 	broken  bool           // a write failed, so output is thrown away
 	stale   bool           // out has entries of subscriptions that have ended

@@ -15,6 +15,7 @@ import (
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
 	due := timers.Earliest(timers.Earliest(c.frameDeadline(), c.silenceDeadline()), timers.Earliest(c.beatDeadline(), c.closeDeadline()))
+	due = timers.Earliest(due, c.slackDeadline())
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
 	}
@@ -36,6 +37,8 @@ func (c *Conn) checkDeadlines() {
 		c.replyRaw(ws.AppendPing(nil))
 	case passed(c.silenceDeadline()):
 		c.cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
+	case passed(c.slackDeadline()):
+		c.flush()
 	case passed(c.beatDeadline()):
 		if c.beaten = d.now; c.out.Len() == 0 {
 			c.reply([]byte("\n"))
@@ -67,6 +70,16 @@ func (c *Conn) beatDeadline() time.Duration {
 		return 0
 	}
 	return max(c.wrote, c.beaten) + c.beatEvery
+}
+
+// slackDeadline is when to try a full socket again unasked. The kernel frees a
+// little room as what was in flight arrives, too little to report. Were that
+// found only at max_pending, a reader long stalled would seem to have just read.
+func (c *Conn) slackDeadline() time.Duration {
+	if !c.slack || !c.blocked || c.state == closed {
+		return 0
+	}
+	return c.wrote + c.d.paceInterval()
 }
 
 // closeDeadline is when to stop waiting for a client that has had its goodbye.

@@ -30,6 +30,9 @@ func (c *Conn) flush() {
 		total += c.write()
 	}
 
+	if c.slack = c.blocked && c.wrote == c.d.now; c.slack {
+		c.schedule()
+	}
 	if c.lag != nil {
 		c.catchUp()
 	}
