@@ -11,8 +11,9 @@ import (
 	"xtomp/internal/client"
 )
 
-// socketRoom is more than the kernel holds for a client that does not read.
-const socketRoom = 5 * mib
+// socketRoom is more than the kernel holds for a client that does not read,
+// with what a publisher can send before pacing stops it.
+const socketRoom = 6 * mib
 
 // slowReaders join the healthy subscribers of a feed, or hoard topics of their own.
 func slowReaders(f *feed) []abuse {
