@@ -71,6 +71,11 @@ func (c *Config) warnings() []string {
 	if i := slices.IndexFunc(c.Destinations, func(d Destination) bool { return int64(d.MaxMessageSize) > c.MaxMemory }); i >= 0 {
 		warnf("max_memory %s is less than the max_message_size of %q", value.Bytes(c.MaxMemory), c.Destinations[i].Name)
 	}
+	for _, d := range c.Destinations {
+		if d.Shared && d.MinDelivery == 1 && (d.IdleExpiry > 0 || d.NoSubscribers == "drop") {
+			warnf("idle_expiry and no_subscribers drop do nothing for %q, since no node knows all of a shared queue's consumers", d.Name)
+		}
+	}
 	for _, s := range c.sections() {
 		for _, d := range s.directives {
 			if text, ok := d.value.(value.Text); ok && text.Secret && *text.To == value.Hidden {
