@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"strconv"
 	"sync"
 	"testing"
@@ -21,6 +22,8 @@ type trial struct {
 	consumed  map[string]bool
 	latest    []int // the last topic message at each subscriber
 	gaps      int
+	published map[int]bool // the topic's receipted messages
+	skipped   map[int]bool // those that a subscriber missed with no flag
 }
 
 const (
@@ -30,7 +33,10 @@ const (
 
 func newTrial(t *testing.T) *trial {
 	t.Parallel()
-	return &trial{t: t, nats: startNATSCluster(t), receipted: map[string]bool{}, consumed: map[string]bool{}}
+	return &trial{
+		t: t, nats: startNATSCluster(t), receipted: map[string]bool{}, consumed: map[string]bool{},
+		published: map[int]bool{}, skipped: map[int]bool{},
+	}
 }
 
 func (r *trial) addBroker(cables ...*cable) broker {
@@ -40,15 +46,17 @@ func (r *trial) addBroker(cables ...*cable) broker {
 	return b
 }
 
-// addBrokers adds three that may use any server.
-func (r *trial) addBrokers() {
+// warmUp adds three listening brokers that may use any server, and returns one
+// whose messages have reached them all.
+func (r *trial) warmUp() broker {
 	for range 3 {
-		r.addBroker(r.nats[0].clients, r.nats[1].clients, r.nats[2].clients)
+		r.listen(r.addBroker(r.nats[0].clients, r.nats[1].clients, r.nats[2].clients))
 	}
+	r.recover(r.brokers[0])
+	return r.brokers[0]
 }
 
-// listen gives a broker a consumer, and a subscriber that fails the test on a
-// message that is repeated, out of order, or behind a gap that is not flagged.
+// listen gives a broker a consumer and a subscriber.
 func (r *trial) listen(b broker) {
 	c := b.Connect().Subscribe("t", trialTopic).Subscribe("q", trialQueue, "ack:client-individual", "prefetch-count:10")
 	r.mu.Lock()
@@ -61,16 +69,29 @@ func (r *trial) listen(b broker) {
 		defer close(done)
 		for f, err := c.Read(); err == nil && f.Command == "MESSAGE"; f, err = c.Read() {
 			r.mu.Lock()
-			if n, _ := strconv.Atoi(f.Body); f.Get("subscription") == "q" {
+			if f.Get("subscription") == "q" {
 				r.consumed[f.Body] = c.TryWrite(stomptest.Encode("ACK", "", ack(f))) == nil
-			} else if was := r.latest[me]; n <= was || was > 0 && n > was+1 && f.Get("gap") != "true" {
-				r.t.Errorf("subscriber %d got %v after %d", me, f, was)
-			} else if r.latest[me] = n; f.Get("gap") == "true" {
-				r.gaps++
+			} else {
+				r.note(me, f)
 			}
 			r.mu.Unlock()
 		}
 	}()
+}
+
+func (r *trial) note(subscriber int, f stomptest.Frame) {
+	n, _ := strconv.Atoi(f.Body)
+	was := r.latest[subscriber]
+	switch r.latest[subscriber] = n; {
+	case n <= was:
+		r.t.Errorf("subscriber %d got %v after %d", subscriber, f, was)
+	case f.Get("gap") == "true":
+		r.gaps++
+	case was > 0:
+		for i := was + 1; i < n; i++ {
+			r.skipped[i] = true
+		}
+	}
 }
 
 // publish sends a burst to the topic and the queue, calls during while it is
@@ -95,6 +116,8 @@ func (r *trial) publish(b broker, during func()) bool {
 		}
 		if i >= burst {
 			r.receipted[f.Get("receipt-id")] = true
+		} else {
+			r.published[r.sent-burst+1+i] = true
 		}
 	}
 	return true
@@ -103,11 +126,12 @@ func (r *trial) publish(b broker, during func()) bool {
 // recover publishes until a burst is receipted and has reached every subscriber.
 func (r *trial) recover(b broker) {
 	r.t.Helper()
+	first := 0 // the end of the first burst that is receipted
 	eventually(r.t, "a burst has reached everyone", func() bool {
-		first := r.sent + 1
 		if status, _ := b.Link(); !status.Connected || !r.publish(b, nil) {
 			return false
 		}
+		first = cmp.Or(first, r.sent)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, latest := range r.latest {
@@ -131,6 +155,13 @@ func (r *trial) finish() {
 		}
 		return true
 	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for n := range r.skipped {
+		if r.published[n] {
+			r.t.Fatalf("topic message %d was receipted, and missed with no gap flagged", n)
+		}
+	}
 }
 
 func TestKillingABrokerLosesNothing(t *testing.T) {
@@ -153,12 +184,7 @@ func TestKillingABrokerLosesNothing(t *testing.T) {
 
 func TestKillingANATSNodeLosesNothing(t *testing.T) {
 	r := newTrial(t)
-	r.addBrokers()
-	for _, b := range r.brokers {
-		r.listen(b)
-	}
-	publisher := r.brokers[0]
-	r.recover(publisher)
+	publisher := r.warmUp()
 
 	// The worst one to lose is the leader of the stream.
 	var leader *natsNode
@@ -177,12 +203,7 @@ func TestKillingANATSNodeLosesNothing(t *testing.T) {
 
 func TestLosingNATSForAWhileLosesNothing(t *testing.T) {
 	r := newTrial(t)
-	r.addBrokers()
-	for _, b := range r.brokers {
-		r.listen(b)
-	}
-	publisher := r.brokers[0]
-	r.recover(publisher)
+	publisher := r.warmUp()
 	r.publish(publisher, func() {
 		for _, n := range r.nats {
 			n.clients.cut()

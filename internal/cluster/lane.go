@@ -146,6 +146,9 @@ func (n *lane) settle(outcomes []uplink.Outcome, done func()) {
 	}
 	n.unsent = append(n.unsent, outcomes...)
 	returns := slices.ContainsFunc(n.unsent, func(o uplink.Outcome) bool { return o.Returned })
+	if returns {
+		n.sweep()
+	}
 	for s := n.on; s != nil && len(n.unsent) > 0 && !s.conn.IsClosed(); n.unsent = n.unsent[1:] {
 		o := n.unsent[0]
 		switch last := len(n.unsent) == 1; {

@@ -24,20 +24,24 @@ func Join() loop.Option { return join(10 * time.Second) }
 
 func join(ackWait time.Duration) loop.Option {
 	return loop.WithLink(func(cfg *conf.Cluster, log zerolog.Logger) (uplink.Link, error) {
-		options, err := connectOptions(cfg)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: %w", err)
-		}
-		l := &link{
-			cfg: *cfg, options: options, names: namespace(cfg.Name), ackWait: ackWait,
-			log: log, trouble: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
-			changed: make(chan struct{}), nudge: make(chan struct{}, 1), watches: map[string]*watch{},
-			status: uplink.Status{Error: "not connected yet"},
-		}
-		l.out.origin = rand.Uint64()
-		l.closing, l.close = context.WithCancel(context.Background())
-		return l, nil
+		return newLink(cfg, log, ackWait)
 	})
+}
+
+func newLink(cfg *conf.Cluster, log zerolog.Logger, ackWait time.Duration) (uplink.Link, error) {
+	options, err := connectOptions(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
+	}
+	l := &link{
+		cfg: *cfg, options: options, names: namespace(cfg.Name), ackWait: ackWait,
+		log: log, trouble: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
+		changed: make(chan struct{}), nudge: make(chan struct{}, 1), watches: map[string]*watch{},
+		status: uplink.Status{Error: "not connected yet"},
+	}
+	l.out.origin = rand.Uint64()
+	l.closing, l.close = context.WithCancel(context.Background())
+	return l, nil
 }
 
 // patience bounds each wait for NATS.

@@ -22,7 +22,9 @@ type pull struct {
 
 	state   pullState
 	ensured bool // the consumer is known to exist
-	timer   *time.Timer
+	// withdrawn is set while JetStream may still have a request that nobody listens for.
+	withdrawn bool
+	timer     *time.Timer
 
 	inbox    string
 	serial   int // ends the reply subject, to tell this request's status from an earlier one's
@@ -122,10 +124,22 @@ func (n *lane) interrupt() {
 			case <-time.After(patience):
 			}
 		}
-		p.state, p.sub = idle, nil
+		p.state, p.sub, p.withdrawn = idle, nil, true
 	}
 	if p.wanted {
 		n.take(nil, true)
+	}
+}
+
+// sweep has JetStream forget a withdrawn request, as it does when asked about the
+// consumer. Otherwise it tries that request with the first message handed back,
+// which then goes behind the others.
+func (n *lane) sweep() {
+	if n.pull.withdrawn && n.on != nil {
+		n.pull.withdrawn = false
+		ctx, cancel := context.WithTimeout(n.on.alive, time.Second)
+		defer cancel()
+		_, _ = n.on.jetStream.Consumer(ctx, n.names.stream(n.queue.Name), consumer(n.filter)) // only order is at stake
 	}
 }
 

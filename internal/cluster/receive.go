@@ -42,8 +42,8 @@ func (l *link) receive(s *session) {
 			}
 			if token, isReply := strings.CutPrefix(m.Subject, replies); !isReply {
 				l.receiveTopic(m, e)
-			} else if name, ok := unescape(token); ok && err == nil {
-				l.node.Reply(name, e.messages)
+			} else if name, ok := unescape(token); ok && err == nil && !l.node.Reply(name, e.messages) {
+				l.trouble.Warn().Msg("replies come from NATS faster than they can be delivered; some were dropped")
 			}
 		}
 	}
@@ -69,10 +69,8 @@ func (l *link) receiveTopic(m *nats.Msg, e envelope) {
 	}
 	in.newest.set(e.origin, e.sequence)
 
-	if last == broken || last != 0 && e.previous != 0 && e.previous != last {
-		l.flag(topic)
-	}
-	if l.node.Publish(topic, e.messages) {
+	missed := last == broken || last != 0 && e.previous != 0 && e.previous != last
+	if l.node.Publish(topic, e.messages, missed) {
 		clear(in.flagged)
 		return
 	}

@@ -66,8 +66,8 @@ func (l *link) connect(urls string) (*session, error) {
 	alive, end := context.WithCancel(context.Background())
 	conn, err := nats.Connect(urls, append(slices.Clone(l.options),
 		nats.ClosedHandler(func(*nats.Conn) { end() }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if errors.Is(err, nats.ErrSlowConsumer) {
+		nats.ErrorHandler(func(_ *nats.Conn, sub *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrSlowConsumer) && !strings.HasPrefix(sub.Subject, nats.InboxPrefix) {
 				l.node.Gap("")
 			}
 			l.trouble.Warn().Err(err).Msg("NATS reports a fault")

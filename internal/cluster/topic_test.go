@@ -4,8 +4,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/rs/zerolog"
 
 	"xtomp/internal/stomptest"
 	"xtomp/internal/uplink"
@@ -187,4 +189,52 @@ func TestClustersWithOtherNamesShareNothing(t *testing.T) {
 		a.Connect().Send(name, "ours")
 		subscriber.Message("ours")
 	}
+}
+
+// A crowdedNode has room for a message unless its body is "x".
+type crowdedNode chan string
+
+func (n crowdedNode) Gap(topic string) { n <- "gap in " + topic }
+
+func (n crowdedNode) Reply(string, []uplink.Message) bool { return false }
+
+func (n crowdedNode) Publish(topic string, msgs []uplink.Message, gap bool) bool {
+	body := string(msgs[0].Text[1:])
+	if body == "x" {
+		return false
+	}
+	if gap {
+		n.Gap(topic)
+	}
+	n <- body
+	return true
+}
+
+func TestWhatANodeHasNoRoomForIsAGap(t *testing.T) {
+	t.Parallel()
+	n := startNATS(t)
+	l, err := newLink(stomptest.Config(t, "cluster {"+urls(n.clients)+"}").Cluster, zerolog.Nop(), testAckWait)
+	must(t, err)
+	node := make(crowdedNode, 16)
+	l.Start(node, "1")
+	defer l.Close()
+	expect := func(events ...string) {
+		t.Helper()
+		for _, want := range events {
+			select {
+			case got := <-node:
+				if got != want {
+					t.Fatalf("want %q, got %q", want, got)
+				}
+			case <-time.After(stomptest.Patience):
+				t.Fatalf("want %q, got nothing", want)
+			}
+		}
+	}
+	expect("gap in ")
+	l.Watch("/topic/t", func() { node <- "watching" })
+	expect("watching")
+	n.broker(topics).Connect().SendEach("/topic/t", "1", "x", "x", "x", "2", "3")
+	// It is flagged at once for other publishers' messages, and again where it ends.
+	expect("1", "gap in /topic/t", "gap in /topic/t", "2", "3")
 }

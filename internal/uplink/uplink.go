@@ -37,9 +37,10 @@ type Link interface {
 // A Node takes what other brokers send.
 type Node interface {
 	// Publish offers messages for a topic, and reports false if there is no room.
-	Publish(topic string, msgs []Message) bool
-	// Reply offers messages for a reply-to name of this node.
-	Reply(name string, msgs []Message)
+	// gap says that some were missed just before them.
+	Publish(topic string, msgs []Message, gap bool) bool
+	// Reply does the same for a reply-to name of this node.
+	Reply(name string, msgs []Message) bool
 	// Gap says that messages of a topic may have been missed; "" is every topic.
 	Gap(topic string)
 }

@@ -35,8 +35,8 @@ type loan struct {
 const (
 	// One pull is at most so many messages and bytes.
 	pullMessages, pullBytes = 1024, 4 << 20
-	// laneCost is the memory of a lane, here and in the link.
-	laneCost = 32 << 10
+	// The bookkeeping of a lane and of a loan, here and in the link.
+	laneCost, loanCost = 32 << 10, 320
 	// retryAfter is how long to leave what failed for want of memory or of the cluster.
 	retryAfter = time.Second
 )
@@ -50,7 +50,16 @@ func (s *shared) enter(sub *subscription, r *route) {
 		s.lanes[key] = l
 		s.d.group.Memory.Add(limits.Stored, laneCost)
 		l.upstream = s.link.Open(queueOf(key.name, r), key.filter, func(loans []uplink.Loan, ended bool) {
-			s.d.Post(func(*Dispatcher) { s.borrow(l, loans, ended) })
+			memory, size := &s.d.group.Memory, 0
+			for i := range loans {
+				size += len(loans[i].Text)
+			}
+			memory.Add(limits.Working, size)
+			memory.Add(limits.Stored, len(loans)*loanCost)
+			s.d.Post(func(*Dispatcher) {
+				defer memory.Add(limits.Working, -size)
+				s.borrow(l, loans, ended)
+			})
 		})
 	}
 	l.consumers++
@@ -130,6 +139,7 @@ func (s *shared) borrow(l *lane, loans []uplink.Loan, ended bool) {
 
 func (s *shared) end(l *lane, outcome uplink.Outcome) {
 	l.loans--
+	s.d.group.Memory.Add(limits.Stored, -loanCost)
 	l.outcomes = append(l.outcomes, outcome)
 	s.involve(l)
 }

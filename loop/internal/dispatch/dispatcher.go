@@ -111,9 +111,11 @@ func (d *Dispatcher) Turn() {
 	}
 }
 
-// readClock starts from one second, so that no moment is the 0 that means never.
+// clock starts from one second, so that no moment is the 0 that means never.
+func (g *Group) clock(t time.Time) time.Duration { return t.Sub(g.start) + time.Second }
+
 func (d *Dispatcher) readClock() time.Duration {
-	d.now = d.host.Now().Sub(d.group.start) + time.Second
+	d.now = d.group.clock(d.host.Now())
 	return d.now
 }
 

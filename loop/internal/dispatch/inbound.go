@@ -118,12 +118,15 @@ func (d *Dispatcher) after(loops []int, done func()) {
 }
 
 // Publish is [uplink.Node.Publish].
-func (s *shared) Publish(topic string, msgs []uplink.Message) bool {
+func (s *shared) Publish(topic string, msgs []uplink.Message, gap bool) bool {
 	leave := s.admit(topic, msgs)
 	if leave != nil {
 		s.d.Post(func(d *Dispatcher) {
 			var loops []int
 			defer func() { d.after(loops, leave) }()
+			if gap {
+				s.flag(topic)
+			}
 			loops = s.receive([]byte(topic), msgs)
 		})
 	}
@@ -172,10 +175,10 @@ func (s *shared) batchOf(to *target, msgs []uplink.Message) *batch {
 }
 
 // Reply is [uplink.Node.Reply]. Only this node can check the name's signature.
-func (s *shared) Reply(name string, msgs []uplink.Message) {
+func (s *shared) Reply(name string, msgs []uplink.Message) bool {
 	leave := s.admit(name, msgs)
 	if leave == nil {
-		return
+		return false
 	}
 	s.d.Post(func(d *Dispatcher) {
 		to := &target{written: []byte(name)}
@@ -187,6 +190,7 @@ func (s *shared) Reply(name string, msgs []uplink.Message) {
 		d.sendBatch(to.owner, s.batchOf(to, msgs))
 		d.after([]int{to.owner}, leave)
 	})
+	return true
 }
 
 // Gap is [uplink.Node.Gap].

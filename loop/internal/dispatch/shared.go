@@ -65,7 +65,8 @@ func (s *shared) export(m *dest.Message, r *route) uplink.Message {
 		expires = s.d.now + r.Expiry
 	}
 	if expires != 0 {
-		out.Expires = s.d.host.Now().Add(expires - s.d.now).UnixMilli()
+		now := s.d.host.Now() // the turn may have begun before the message was sent
+		out.Expires = now.Add(expires - s.d.group.clock(now)).UnixMilli()
 	}
 	return out
 }
