@@ -51,7 +51,7 @@ func (c *Consumer) Take() []Message {
 
 // Consume adds a consumer to a queue.
 func (t *Table) Consume(name, filter string, c *Consumer) *limits.Error {
-	l, err := t.admit(name, filter)
+	l, err := t.addSubscriber(name, filter)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 	})
 	t.takeBack(returned)
 	if wasActive {
-		t.dismiss(l)
+		t.removeSubscriber(l)
 	}
 	t.offer(c)
 }

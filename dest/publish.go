@@ -34,7 +34,7 @@ func (t *Table) Reserve(name []byte, n int) *limits.Error {
 		return err
 	}
 	if d.rule.Queue || d.rule.Hold > 0 {
-		err = d.room(n)
+		err = d.checkRoom(n)
 	}
 	if err == nil {
 		d.reserved += n
@@ -61,7 +61,7 @@ func (t *Table) Unreserve(name []byte, n int) {
 // creating it. Only patterns can be listening.
 func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message) {
 	t.forgotten = msgs[len(msgs)-1].ID + 1
-	t.accepted(rule, msgs)
+	t.noteAccepted(rule, msgs)
 	if !t.patterns.Empty() && rule.FilterHeader == "" {
 		t.broadcast(t.match(string(name)), msgs)
 	}
@@ -72,15 +72,15 @@ func (t *Table) publish(d *destination, msgs []Message, promised bool) (int, *li
 		return t.accept(&d.only, msgs, promised)
 	}
 	for i := range msgs {
-		if err := t.sort(d, msgs[i:i+1], promised); err != nil {
+		if err := t.acceptOne(d, msgs[i:i+1], promised); err != nil {
 			return i, err
 		}
 	}
 	return len(msgs), nil
 }
 
-// sort accepts one message whose headers decide where it goes, if anywhere.
-func (t *Table) sort(d *destination, one []Message, promised bool) *limits.Error {
+// acceptOne accepts one message whose headers decide where it goes, if anywhere.
+func (t *Table) acceptOne(d *destination, one []Message, promised bool) *limits.Error {
 	var filter, id []byte
 	if name := d.rule.FilterHeader; name != "" {
 		var ok bool
@@ -129,14 +129,14 @@ func (t *Table) accept(l *lane, msgs []Message, promised bool) (n int, err *limi
 		return 0, err
 	}
 	d.accepted += uint64(n)
-	t.accepted(d.rule, msgs[:n])
+	t.noteAccepted(d.rule, msgs[:n])
 	if !d.rule.Queue {
 		t.announce(l, msgs[:n])
 	}
 	return n, err
 }
 
-func (t *Table) accepted(rule *Rule, msgs []Message) {
+func (t *Table) noteAccepted(rule *Rule, msgs []Message) {
 	t.Counts.Accepted += uint64(len(msgs))
 	if rule.Audit {
 		t.Effects.Audited = append(t.Effects.Audited, msgs)
@@ -147,7 +147,7 @@ func (t *Table) accepted(rule *Rule, msgs []Message) {
 // at its cost. The copy lets the batch that m came in be freed.
 func (t *Table) keep(d *destination, m Message, promised bool) (Message, *limits.Error) {
 	if !promised {
-		if err := d.room(1); err != nil {
+		if err := d.checkRoom(1); err != nil {
 			return m, err
 		}
 	}
@@ -170,7 +170,7 @@ func (t *Table) copyFor(d *destination, m Message) Message {
 // cost is the memory of a stored message, with its place in a list and a map.
 func (m *Message) cost() int { return cap(m.Data) + 160 }
 
-func (d *destination) room(n int) *limits.Error {
+func (d *destination) checkRoom(n int) *limits.Error {
 	if most := d.rule.MaxMessages; most > 0 && d.depth+d.reserved+n > most {
 		return limits.QueueFull.Errorf("%q has no room under the %d of max_messages", d.name, most)
 	}

@@ -152,11 +152,11 @@ func (t *Table) create(name string, rule *Rule) *destination {
 		t.byName, t.unacked = map[string]*destination{}, map[uint64]*queued{}
 	}
 	t.byName[name] = d
-	t.count(d, 1)
+	t.countKind(d, 1)
 	return d
 }
 
-func (t *Table) count(d *destination, n int) {
+func (t *Table) countKind(d *destination, n int) {
 	if d.rule.Queue {
 		t.Counts.Queues += n
 	} else {
@@ -185,7 +185,7 @@ func (t *Table) forgetIfUnused(d *destination) {
 	d.gone = true
 	t.Destinations.Add(-1)
 	t.Memory.Add(limits.Stored, -d.cost)
-	t.count(d, -1)
+	t.countKind(d, -1)
 }
 
 func (t *Table) restartIdle(d *destination) {
@@ -240,8 +240,8 @@ func (d *destination) eachLane(visit func(*lane)) {
 	}
 }
 
-// admit counts a new subscriber and returns its lane.
-func (t *Table) admit(name, filter string) (*lane, *limits.Error) {
+// addSubscriber counts a new subscriber and returns its lane.
+func (t *Table) addSubscriber(name, filter string) (*lane, *limits.Error) {
 	d, err := t.open([]byte(name))
 	if err != nil {
 		return nil, err
@@ -256,8 +256,8 @@ func (t *Table) admit(name, filter string) (*lane, *limits.Error) {
 	return l, nil
 }
 
-// dismiss undoes admit.
-func (t *Table) dismiss(l *lane) {
+// removeSubscriber undoes addSubscriber.
+func (t *Table) removeSubscriber(l *lane) {
 	l.of.subscribers--
 	l.subscribers--
 	t.tidyLane(l)

@@ -53,7 +53,7 @@ type Page struct {
 // Join adds a subscriber to a topic. Broadcasts to the audience from now on
 // follow the backlog with no gap or repeat.
 func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
-	l, err := t.admit(j.Name, j.Filter)
+	l, err := t.addSubscriber(j.Name, j.Filter)
 	if err != nil {
 		return nil, Backlog{}, err
 	}
@@ -83,7 +83,7 @@ func (t *Table) Leave(a *Audience) {
 	if a.members == 0 {
 		a.lane.audiences = slices.DeleteFunc(a.lane.audiences, func(other *Audience) bool { return other == a })
 	}
-	t.dismiss(a.lane)
+	t.removeSubscriber(a.lane)
 }
 
 // Audiences returns all who listen to a topic, by any filter or pattern, in no order.

@@ -11,8 +11,8 @@ import (
 // wrong one.
 const maxCommand = 32
 
-// A line locates one header line in its frame, without its EOL.
-type line struct{ start, end int }
+// A lineSpan locates one header line in its frame, without its EOL.
+type lineSpan struct{ start, end int }
 
 // scanHead finds the command and header lines that in continues, and returns
 // the offset at which the body starts, or len(in) if the head goes on.
@@ -49,7 +49,7 @@ func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
 		if n < 0 {
 			break
 		}
-		l := line{p.lineStart, p.lineEnd(in, i+n)}
+		l := lineSpan{p.lineStart, p.lineEnd(in, i+n)}
 		i += n + 1
 		switch {
 		case l.end == l.start:

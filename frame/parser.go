@@ -26,9 +26,9 @@ type Parser struct {
 
 	progress
 	frame   Frame
-	lines   []line // the header lines found so far
-	buf     []byte // the part of the frame that came in earlier input
-	decoded []byte // holds the headers that had escapes
+	lines   []lineSpan // the header lines found so far
+	buf     []byte     // the part of the frame that came in earlier input
+	decoded []byte     // holds the headers that had escapes
 }
 
 // progress is how far the parser has come in one frame. Offsets count from
@@ -125,7 +125,7 @@ func (p *Parser) InFrame() bool { return p.state != betweenFrames }
 // Retained returns the bytes of memory that the parser holds.
 func (p *Parser) Retained() int {
 	return int(unsafe.Sizeof(*p)) + cap(p.buf) + cap(p.decoded) +
-		cap(p.lines)*int(unsafe.Sizeof(line{})) + cap(p.frame.Headers)*int(unsafe.Sizeof(Header{}))
+		cap(p.lines)*int(unsafe.Sizeof(lineSpan{})) + cap(p.frame.Headers)*int(unsafe.Sizeof(Header{}))
 }
 
 // Reset forgets the current frame, and frees the memory of a large one.

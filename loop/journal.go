@@ -53,7 +53,7 @@ func (b *Broker) RecentCloses() []Close {
 	return closes
 }
 
-// reasonPanic marks an entry whose detail is a contained panic.
+// reasonPanic marks an entry whose cause is a contained panic.
 const reasonPanic = "panic"
 
 func startJournal(log zerolog.Logger) *journal {
@@ -68,7 +68,7 @@ func (j *journal) stop() {
 }
 
 func (j *journal) closed(c dispatch.Close) {
-	if levelOf(c) < max(j.log.GetLevel(), zerolog.GlobalLevel()) && c.Detail == "" {
+	if levelOf(c) < max(j.log.GetLevel(), zerolog.GlobalLevel()) && c.Cause == "" {
 		return
 	}
 	select {
@@ -83,7 +83,7 @@ func (j *journal) refused(remote net.Addr, why *limits.Error) {
 	j.mu.Lock()
 	j.turnedAway[string(why.Word)]++
 	j.mu.Unlock()
-	j.closed(dispatch.Close{Time: time.Now(), Remote: remote, Reason: string(why.Word), Detail: why.Cause})
+	j.closed(dispatch.Close{Time: time.Now(), Remote: remote, Reason: string(why.Word), Cause: why.Cause})
 }
 
 // refusals counts those by reason.
@@ -94,13 +94,13 @@ func (j *journal) refusals() map[string]uint64 {
 }
 
 func (j *journal) remember(c dispatch.Close) {
-	if c.Detail == "" || c.Reason == reasonPanic {
+	if c.Cause == "" || c.Reason == reasonPanic {
 		return
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.recent = append(j.recent[max(0, len(j.recent)+1-recentCloses):],
-		Close{Time: c.Time, Session: c.Session, Remote: addressText(c.Remote), User: c.User, Reason: c.Reason, Cause: c.Detail})
+		Close{Time: c.Time, Session: c.Session, Remote: addressText(c.Remote), User: c.User, Reason: c.Reason, Cause: c.Cause})
 }
 
 // addressText has one word for all unix sockets, whose clients have no names.
@@ -115,14 +115,14 @@ func addressText(a net.Addr) string {
 }
 
 func (j *journal) panicked(value any, stack []byte) {
-	j.closed(dispatch.Close{Time: time.Now(), Reason: reasonPanic, Detail: fmt.Sprintf("%v\n%s", value, stack)})
+	j.closed(dispatch.Close{Time: time.Now(), Reason: reasonPanic, Cause: fmt.Sprintf("%v\n%s", value, stack)})
 }
 
 func levelOf(c dispatch.Close) zerolog.Level {
 	switch {
 	case c.Reason == reasonPanic || c.Reason == string(limits.General):
 		return zerolog.ErrorLevel
-	case c.Detail == "" || c.Reason == string(limits.Shutdown):
+	case c.Cause == "" || c.Reason == string(limits.Shutdown):
 		return zerolog.DebugLevel
 	default:
 		return zerolog.WarnLevel
@@ -158,12 +158,12 @@ func (j *journal) write() {
 
 func describe(event *zerolog.Event, c dispatch.Close) {
 	if c.Reason == reasonPanic {
-		event.Str("cause", c.Detail).Msg("a fault in the broker was contained; please report it")
+		event.Str("cause", c.Cause).Msg("a fault in the broker was contained; please report it")
 		return
 	}
 	event.Str("reason", c.Reason)
-	if c.Detail != "" {
-		event.Str("cause", c.Detail)
+	if c.Cause != "" {
+		event.Str("cause", c.Cause)
 	}
 	if c.Session != 0 {
 		event.Uint64("session", c.Session)

@@ -94,21 +94,21 @@ func (s *Server) countConnections(c net.Conn, state http.ConnState) {
 const healthPath = "/healthz"
 
 func (s *Server) routes() http.Handler {
-	// Each kind of work has its own lane, so that none can starve another.
-	health, quick, walks, sends := newLane(4, 5*time.Second), newLane(4, 10*time.Second), newLane(2, 30*time.Second), newLane(4, 15*time.Second)
+	// Each kind of work has its own limiter, so that none can starve another.
+	health, quick, walks, sends := newLimiter(4, 5*time.Second), newLimiter(4, 10*time.Second), newLimiter(2, 30*time.Second), newLimiter(4, 15*time.Second)
 
 	mux := http.NewServeMux()
-	mux.Handle("GET "+healthPath, health.of(endpoint(s.health)))
-	mux.Handle("GET /metrics", quick.of(s.metrics()))
+	mux.Handle("GET "+healthPath, health.wrap(endpoint(s.health)))
+	mux.Handle("GET /metrics", quick.wrap(s.metrics()))
 
-	mux.Handle("GET /api/overview", quick.of(endpoint(s.overview)))
+	mux.Handle("GET /api/overview", quick.wrap(endpoint(s.overview)))
 	mux.Handle("GET /api/closes", endpoint(s.closes))
-	mux.Handle("GET /api/destinations", walks.of(endpoint(s.destinations)))
-	mux.Handle("GET /api/connections", walks.of(endpoint(s.connectionPage)))
-	mux.Handle("DELETE /api/connections/{session}", quick.of(endpoint(s.closeConnection)))
-	mux.Handle("GET /api/peek", quick.of(endpoint(s.peek)))
-	mux.Handle("POST /api/purge", walks.of(endpoint(s.purge)))
-	mux.Handle("POST /api/send", sends.of(endpoint(s.send)))
+	mux.Handle("GET /api/destinations", walks.wrap(endpoint(s.destinations)))
+	mux.Handle("GET /api/connections", walks.wrap(endpoint(s.connectionPage)))
+	mux.Handle("DELETE /api/connections/{session}", quick.wrap(endpoint(s.closeConnection)))
+	mux.Handle("GET /api/peek", quick.wrap(endpoint(s.peek)))
+	mux.Handle("POST /api/purge", walks.wrap(endpoint(s.purge)))
+	mux.Handle("POST /api/send", sends.wrap(endpoint(s.send)))
 	mux.Handle("POST /api/watch", s.watch())
 
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
@@ -123,18 +123,18 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-// A lane bounds how many requests are with the broker at once, and how long
+// A limiter bounds how many requests are with the broker at once, and how long
 // each waits. A loop that is stuck then costs a few goroutines and a 503.
-type lane struct {
+type limiter struct {
 	slots    chan struct{}
 	patience time.Duration
 }
 
-func newLane(width int, patience time.Duration) lane {
-	return lane{make(chan struct{}, width), patience}
+func newLimiter(width int, patience time.Duration) limiter {
+	return limiter{make(chan struct{}, width), patience}
 }
 
-func (l lane) of(next http.Handler) http.Handler {
+func (l limiter) wrap(next http.Handler) http.Handler {
 	return http.TimeoutHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case l.slots <- struct{}{}:

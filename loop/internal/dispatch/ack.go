@@ -42,8 +42,8 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 	switch s := c.session; {
 	case tx != nil:
 		return c.ackLater(tx, a)
-	case s.held.Len() > 0 || a.seq > c.firstUnacceptedSend():
-		s.held.Push(a)
+	case s.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend():
+		s.heldAcks.Push(a)
 	default:
 		c.passOn(a)
 	}
@@ -66,11 +66,11 @@ func (c *Conn) firstUnacceptedSend() uint64 {
 // releaseAcks passes on the held ACKs whose earlier SENDs have been accepted.
 func (c *Conn) releaseAcks() {
 	s := c.session
-	if s.held.Len() == 0 {
+	if s.heldAcks.Len() == 0 {
 		return
 	}
-	for limit := c.firstUnacceptedSend(); s.held.Len() > 0 && s.held.At(0).seq < limit; {
-		if a := s.held.Pop(); s.end == nil || a.seq < s.end.at {
+	for limit := c.firstUnacceptedSend(); s.heldAcks.Len() > 0 && s.heldAcks.At(0).seq < limit; {
+		if a := s.heldAcks.Pop(); s.end == nil || a.seq < s.end.at {
 			c.passOn(a)
 		}
 	}

@@ -20,7 +20,7 @@ type end struct {
 	at     uint64        // frames from this one on have no effect
 	err    *limits.Error // for the client, unless the end is orderly
 	reason string        // if there is no error
-	detail string
+	cause  string
 }
 
 // The reasons for a close that sends no ERROR.
@@ -40,8 +40,8 @@ type Close struct {
 	User    string
 	// Reason is an error word, or one of disconnect, closed, truncated, http and websocket.
 	Reason string
-	// Detail is one printable line. It is empty if the close was an ordinary one.
-	Detail string
+	// Cause is one printable line. It is empty if the close was an ordinary one.
+	Cause string
 }
 
 // fail ends the connection because frame seq was refused.
@@ -59,9 +59,9 @@ func (c *Conn) finish(e end) {
 	if c.state > ending || c.state == ending && e.at >= c.session.end.at {
 		return
 	}
-	s := c.busy()
+	s := c.needSession()
 	c.state, s.end = ending, &e
-	s.parser, s.parked, s.backlog = nil, nil, nil
+	s.parser, s.parked, s.unparsed = nil, nil, nil
 	c.stopHoldingUp()
 	c.poke()
 }
@@ -69,9 +69,9 @@ func (c *Conn) finish(e end) {
 func (c *Conn) endOfInput() {
 	e := end{at: c.seq + 1, reason: reasonClosed}
 	if c.ws != nil && c.ws.violation != "" {
-		e.reason, e.detail = reasonWebSocket, c.ws.violation
+		e.reason, e.cause = reasonWebSocket, c.ws.violation
 	} else if c.session != nil && c.session.parser != nil {
-		e.reason, e.detail = reasonTruncated, "the connection ended in the middle of a frame"
+		e.reason, e.cause = reasonTruncated, "the connection ended in the middle of a frame"
 	}
 	c.finish(e)
 }
@@ -79,12 +79,12 @@ func (c *Conn) endOfInput() {
 // sayGoodbye adds the last frame to the output, once everything has settled.
 func (c *Conn) sayGoodbye() {
 	d, s := c.d, c.session
-	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: s.end.reason, Detail: s.end.detail}
+	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: s.end.reason, Cause: s.end.cause}
 	if c.identity != nil {
 		report.User = c.identity.User
 	}
 	if err := s.end.err; err != nil {
-		report.Reason, report.Detail = string(err.Word), err.Cause
+		report.Reason, report.Cause = string(err.Word), err.Cause
 		f := ErrorFrame(err)
 		if s.receipts.Len() > 0 && s.receipts.At(0).seq == s.end.at {
 			f.Add("receipt-id", s.receipts.At(0).id)
@@ -95,7 +95,7 @@ func (c *Conn) sayGoodbye() {
 	}
 	c.closeWebSocket(s.end.err)
 	for _, tx := range s.transactions {
-		c.discard(tx)
+		c.endTransaction(tx)
 	}
 	c.state, c.wrote = flushing, d.now
 	d.group.Sessions.Add(-1)
@@ -128,11 +128,11 @@ func (c *Conn) finishClosing() {
 func (c *Conn) close() {
 	if c.state != closed {
 		c.state = closed
-		c.release()
+		c.free()
 	}
 }
 
-func (c *Conn) release() {
+func (c *Conn) free() {
 	d := c.d
 	c.muted = true
 	c.dropOutput()

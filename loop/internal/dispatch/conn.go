@@ -55,12 +55,12 @@ type Conn struct {
 	session  *session
 	lag      *lag
 
-	seq      uint64 // frames read
-	offset   int    // bytes of the first frame in out that are written
-	replies  int    // the part of pending that is not messages
-	borrowed int    // the part of pending that queues still hold
-	replay   int    // bytes of history in out, which are no part of pending
-	charged  int    // its own memory, as the budget knows it
+	seq     uint64 // frames read
+	offset  int    // bytes of the first frame in out that are written
+	replies int    // the part of pending that is not messages
+	lent    int    // the part of pending that queues still hold
+	replay  int    // bytes of history in out, which are no part of pending
+	charged int    // its own memory, as the budget knows it
 
 	opened, heard, wrote time.Duration // when it connected, last sent and last took bytes
 	beatEvery, patience  time.Duration // its heart-beats: how often ours go out, how long it may be silent
@@ -125,7 +125,7 @@ func (c *Conn) Ended() {
 // Writable says that the socket has room again. A turn must follow.
 func (c *Conn) Writable() {
 	c.blocked = false
-	if c.pending+c.replay > c.borrowed+c.replies {
+	if c.pending+c.replay > c.lent+c.replies {
 		c.markDirty(bulk)
 	} else {
 		c.markDirty(express)
@@ -168,16 +168,16 @@ func (c *Conn) advance() {
 	if c.state == ending && c.settled() {
 		c.retireAll()
 	}
-	c.ship()
+	c.sendBatches()
 	c.sendReceipts()
 	if c.state == ending && c.settled() {
 		c.sayGoodbye()
 	}
-	c.rest()
+	c.endEvent()
 }
 
-// rest ends every event on a connection.
-func (c *Conn) rest() {
+// endEvent ends every event on a connection.
+func (c *Conn) endEvent() {
 	c.putSessionAway()
 	c.recharge()
 	c.throttle()
@@ -191,7 +191,7 @@ func (c *Conn) contain() {
 		return
 	}
 	c.d.parser = c.d.newParser()
-	c.ship()
+	c.sendBatches()
 	if c.state < ending {
 		c.cut(err)
 		return
@@ -201,6 +201,6 @@ func (c *Conn) contain() {
 	}
 	if c.state != closed {
 		c.state = closed // the orderly way out is what failed
-		c.d.post(c.d.index, func(*Dispatcher) { c.release() })
+		c.d.post(c.d.index, func(*Dispatcher) { c.free() })
 	}
 }

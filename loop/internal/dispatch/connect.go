@@ -37,7 +37,7 @@ func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
 	d, policy, now := c.d, c.d.settings.policy, c.d.host.Now()
 	if !policy.Slow() {
 		identity, ok := policy.Login(login, passcode, now)
-		return c.admit(t, identity, ok)
+		return c.finishLogin(t, identity, ok)
 	}
 	c.state = loggingIn
 	queued := d.group.hooks.Offload(func() {
@@ -48,7 +48,7 @@ func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
 			}
 			var err *limits.Error
 			if c.state = greeting; policy == d.settings.policy {
-				err = c.admit(t, identity, ok)
+				err = c.finishLogin(t, identity, ok)
 			} else {
 				err = c.logIn(t, login, passcode) // a reload came between
 			}
@@ -64,7 +64,7 @@ func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
 	return nil
 }
 
-func (c *Conn) admit(t terms, identity *auth.Identity, ok bool) *limits.Error {
+func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Error {
 	settings := c.d.settings
 	switch {
 	case !ok && settings.policy.TokensOnly():

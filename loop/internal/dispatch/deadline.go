@@ -26,7 +26,7 @@ func (c *Conn) checkDeadlines() {
 	passed := func(due time.Duration) bool { return due != 0 && due <= d.now }
 	switch {
 	case passed(c.closeDeadline()):
-		c.giveUp()
+		c.stopWaiting()
 	case passed(c.frameDeadline()) && c.state < open:
 		c.cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
 	case passed(c.frameDeadline()):
@@ -103,7 +103,7 @@ func (d *Dispatcher) lingerTime() time.Duration {
 	return 2 * time.Second
 }
 
-func (c *Conn) giveUp() {
+func (c *Conn) stopWaiting() {
 	d := c.d
 	if c.state == lingering && d.now < c.wrote+d.settings.Timeout && c.socket.Unsent() > 0 {
 		c.heard = d.now // one more byte from the client would cost it what is still on its way

@@ -48,12 +48,12 @@ func (d *Dispatcher) creditAfterFlush(f *flight, p priority) {
 
 // flushDirty gives each line half of a slice, and what the other leaves.
 func (d *Dispatcher) flushDirty(slice int) {
-	d.serve(express, slice/2)
-	d.serve(bulk, max(d.effort+slice/2, slice))
-	d.serve(express, slice)
+	d.flushLine(express, slice/2)
+	d.flushLine(bulk, max(d.effort+slice/2, slice))
+	d.flushLine(express, slice)
 }
 
-func (d *Dispatcher) serve(p priority, untilEffort int) {
+func (d *Dispatcher) flushLine(p priority, untilEffort int) {
 	l := &d.lines[p]
 	for l.waiting.Len() > 0 && d.effort < untilEffort {
 		c := l.waiting.Pop()

@@ -85,7 +85,7 @@ func (d *Dispatcher) Turn() {
 	// or floods of input would starve the mail and the writes.
 	extra := d.reading
 	d.effort, d.reading = -extra, 0
-	d.run((*Dispatcher).runTimers)
+	d.runMail((*Dispatcher).runTimers)
 	// Advancing can post to this very loop, and the answer advance again.
 	for again := true; again; again = d.hasMail() && d.effort < mailEffort {
 		d.readMail()

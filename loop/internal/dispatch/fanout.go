@@ -13,8 +13,8 @@ type audience struct {
 	subs   []*subscription
 }
 
-// seat starts a subscription that its topic has accepted.
-func (d *Dispatcher) seat(s *subscription, handle *dest.Audience, backlog dest.Backlog) {
+// startSubscription starts a subscription that its topic has accepted.
+func (d *Dispatcher) startSubscription(s *subscription, handle *dest.Audience, backlog dest.Backlog) {
 	if handle.Local == nil {
 		handle.Local = &audience{handle: handle}
 	}

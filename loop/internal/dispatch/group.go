@@ -105,12 +105,12 @@ func (g *Group) ownerOf(name []byte, r *route) int {
 	if r.Shared {
 		return g.local
 	}
-	return g.owner(name, r.rule.Queue)
+	return g.localOwner(name, r.rule.Queue)
 }
 
-// owner returns the loop for a local destination. Topics go by family, which
+// localOwner returns the loop for a local destination. Topics go by family, which
 // keeps a publisher's order across them and gives most patterns a single owner.
-func (g *Group) owner(name []byte, isQueue bool) int {
+func (g *Group) localOwner(name []byte, isQueue bool) int {
 	if !isQueue {
 		name = names.Family(name)
 	}

@@ -34,8 +34,8 @@ func checkLength(header string, value []byte) *limits.Error {
 	return nil
 }
 
-// number reads an optional header that must be a plain decimal.
-func number(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
+// numberHeader reads an optional header that must be a plain decimal.
+func numberHeader(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
 	value, present := f.Get(header)
 	if !present {
 		return 0, false, nil

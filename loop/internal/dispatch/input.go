@@ -30,32 +30,32 @@ func (d *Dispatcher) newParser() *frame.Parser { return &frame.Parser{BodyLimit:
 
 // take handles the STOMP bytes of one read.
 func (c *Conn) take(in []byte) {
-	s := c.busy()
+	s := c.needSession()
 	if !c.waiting() {
 		in = c.parse(in)
 	}
 	if c.state < ending {
-		s.backlog = append(s.backlog, in...)
+		s.unparsed = append(s.unparsed, in...)
 	}
-	c.ship()
+	c.sendBatches()
 	c.sendReceipts()
 	c.checkGrowth()
-	c.rest()
+	c.endEvent()
 }
 
 // resume goes on with input that had to wait.
 func (c *Conn) resume() {
 	s := c.session
 	if f := s.parked; f != nil {
-		if s.parked = nil; !c.dispatch(f, nil) {
+		if s.parked = nil; !c.process(f, nil) {
 			s.parked = f
 		}
 	}
-	if len(s.backlog) > 0 {
-		s.backlog = c.parse(s.backlog)
+	if len(s.unparsed) > 0 {
+		s.unparsed = c.parse(s.unparsed)
 	}
-	if len(s.backlog) == 0 || c.state >= ending {
-		s.backlog = nil
+	if len(s.unparsed) == 0 || c.state >= ending {
+		s.unparsed = nil
 	}
 }
 
@@ -79,7 +79,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		}
 		f, n, err := p.Next(in)
 		if in = in[n:]; f != nil {
-			if c.seq++; !c.dispatch(f, err) {
+			if c.seq++; !c.process(f, err) {
 				s.parked = f.Clone()
 			}
 		}
@@ -112,9 +112,9 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 	return idleBodySize, nil
 }
 
-// dispatch handles frame number c.seq, which comes with an error if it could
+// process handles frame number c.seq, which comes with an error if it could
 // not be parsed. It reports false if the frame must wait.
-func (c *Conn) dispatch(f *frame.Frame, err *limits.Error) bool {
+func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 	var id []byte
 	has, greeted := optionsOf(f), c.state == open
 	if has.receipt {
@@ -164,7 +164,7 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 	case frame.Commit:
 		return c.commit(tx)
 	case frame.Abort:
-		c.discard(tx)
+		c.endTransaction(tx)
 		return nil
 	case frame.Disconnect:
 		c.finish(end{at: c.seq + 1, reason: reasonDisconnect})
@@ -182,7 +182,7 @@ func (c *Conn) throttle() {
 		if s := c.session; s != nil && !pause {
 			crowded := d.inFlight >= min(loopWindow, int(d.settings.MaxMemory)/32/len(d.group.loops))
 			pause = s.inFlight >= connectionWindow || s.inFlight > 0 && crowded ||
-				len(s.flights) >= maxFlights || s.receipts.Len()+s.held.Len() >= maxWaitingReplies
+				len(s.flights) >= maxFlights || s.receipts.Len()+s.heldAcks.Len() >= maxWaitingReplies
 		}
 	}
 	if pause == c.paused {

@@ -61,11 +61,11 @@ func (d *Dispatcher) readMail() {
 		mail := d.inbox.mail
 		d.inbox = d.inbox.next
 		d.effort += letterEffort
-		d.run(mail)
+		d.runMail(mail)
 	}
 }
 
-func (d *Dispatcher) run(mail Mail) {
+func (d *Dispatcher) runMail(mail Mail) {
 	defer func() { _ = d.recovered(recover()) }() // no client is at hand to be told
 	mail(d)
 }

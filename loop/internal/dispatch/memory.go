@@ -31,7 +31,7 @@ func (s *session) retained() int {
 		return 0
 	}
 	const receiptSize = 64 // with a short id
-	bytes := cap(s.backlog) + s.receipts.Len()*receiptSize + s.held.Len()*int(unsafe.Sizeof(heldAck{}))
+	bytes := cap(s.unparsed) + s.receipts.Len()*receiptSize + s.heldAcks.Len()*int(unsafe.Sizeof(heldAck{}))
 	if s.parser != nil {
 		bytes += s.parser.Retained()
 	}
@@ -57,7 +57,7 @@ func (c *Conn) weight() int {
 		weight += c.session.stored
 	}
 	if c.blocked {
-		weight += c.pending - c.borrowed + c.replay
+		weight += c.pending - c.lent + c.replay
 	}
 	return weight
 }

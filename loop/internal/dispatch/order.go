@@ -54,12 +54,12 @@ type receipt struct {
 }
 
 // batchFor returns the batch that this connection is filling for an owner, to
-// be given an op for frame seq. The event must end with ship.
+// be given an op for frame seq. The event must end with sendBatches.
 func (c *Conn) batchFor(owner int, seq uint64) *batch {
 	d := c.d
 	b := d.batches.byLoop[owner]
 	if b == nil {
-		s := c.busy()
+		s := c.needSession()
 		f := &flight{conn: c, verdict: &s.verdict, owner: owner, first: seq}
 		f.debts.Store(1)
 		s.flights = append(s.flights, f)
@@ -87,8 +87,8 @@ func (c *Conn) insist(owner int, call func(owner *Dispatcher, b *batch)) *flight
 	return b.flight
 }
 
-// ship mails the batches that the connection has filled.
-func (c *Conn) ship() {
+// sendBatches mails the batches that the connection has filled.
+func (c *Conn) sendBatches() {
 	d := c.d
 	d.batches.drain(func(owner int, b *batch) {
 		const opSize = 32 // so that ACKs, which have no bytes, still use credit
@@ -134,7 +134,7 @@ func (c *Conn) credit(f *flight) {
 // made room in what may be the same queue.
 func (c *Conn) mustWaitToSend(to *target) bool {
 	s := c.session
-	if s.held.Len() > 0 && to.route.rule.Queue && c.subs.acksAt(to.owner) {
+	if s.heldAcks.Len() > 0 && to.route.rule.Queue && c.subs.acksAt(to.owner) {
 		return true
 	}
 	if s.joining {
@@ -149,8 +149,8 @@ func (c *Conn) firstUnsettled() uint64 {
 	for _, f := range s.flights {
 		first = min(first, f.first)
 	}
-	if s.held.Len() > 0 {
-		first = min(first, s.held.At(0).seq)
+	if s.heldAcks.Len() > 0 {
+		first = min(first, s.heldAcks.At(0).seq)
 	}
 	if s.committing != nil {
 		first = min(first, s.committing.seq)

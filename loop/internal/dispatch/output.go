@@ -30,12 +30,12 @@ func (s *subscription) push(r *run, p priority) {
 	}
 	e := entry{run: r, sub: s, to: int32(len(r.msgs)), dropped: s.dropped, gap: s.gap}
 	s.dropped, s.gap = 0, false
-	c.count(&e, r.size+len(r.msgs)*len(s.prefix))
-	c.append(e)
+	c.countOutput(&e, r.size+len(r.msgs)*len(s.prefix))
+	c.pushEntry(e)
 	c.markDirty(p)
 }
 
-func (c *Conn) append(e entry) {
+func (c *Conn) pushEntry(e entry) {
 	full := c.out.Len() == c.out.Cap()
 	c.out.Push(e)
 	if full {
@@ -43,8 +43,8 @@ func (c *Conn) append(e entry) {
 	}
 }
 
-// count adds bytes of an entry to the connection's totals, or takes them off.
-func (c *Conn) count(e *entry, bytes int) {
+// countOutput adds bytes of an entry to the connection's totals, or takes them off.
+func (c *Conn) countOutput(e *entry, bytes int) {
 	if e.run.replayed {
 		c.replay += bytes
 		return
@@ -53,7 +53,7 @@ func (c *Conn) count(e *entry, bytes int) {
 	if e.sub == nil {
 		c.replies += bytes
 	} else if e.sub.consumer != nil {
-		c.borrowed += bytes
+		c.lent += bytes
 	}
 }
 
@@ -65,9 +65,9 @@ func (c *Conn) shorten(e *entry, from, to int32) int {
 		size = sizeOf(r.msgs[e.from:from]) + sizeOf(r.msgs[to:e.to])
 	}
 	if e.sub == nil {
-		c.count(e, -size)
+		c.countOutput(e, -size)
 	} else {
-		c.count(e, -size-gone*len(e.sub.prefix))
+		c.countOutput(e, -size-gone*len(e.sub.prefix))
 	}
 	if from != e.from {
 		e.dropped, e.gap = 0, false
@@ -97,7 +97,7 @@ func (c *Conn) weed(unwanted func(*entry) bool) {
 // dropOutput removes everything, which leaves the stream fit only to be closed.
 func (c *Conn) dropOutput() {
 	if c.offset > 0 {
-		c.d.abandon(c.out.At(0).sub)
+		c.d.returnUnfinished(c.out.At(0).sub)
 	}
 	c.offset = 0
 	c.weed(func(*entry) bool { return true })
@@ -125,12 +125,12 @@ func (c *Conn) replyRaw(bytes []byte) {
 	}
 	n := c.out.Len()
 	if n == 0 || c.out.At(n-1).sub != nil || c.out.At(n-1).run.size >= longest {
-		c.append(entry{run: newReplies(), to: 1})
+		c.pushEntry(entry{run: newReplies(), to: 1})
 	}
 	e := c.out.At(c.out.Len() - 1)
 	e.run.msgs[0].Data = append(e.run.msgs[0].Data, bytes...)
 	e.run.size += len(bytes)
-	c.count(e, len(bytes))
+	c.countOutput(e, len(bytes))
 	c.markDirty(express)
 }
 

@@ -99,7 +99,7 @@ func (c *Conn) stopHoldingUp() {
 		return
 	}
 	for _, p := range c.lag.pacers {
-		c.leave(p)
+		c.leavePacer(p)
 	}
 	c.lag.pacers = nil
 }
@@ -118,14 +118,14 @@ func (c *Conn) leaveFormerTopics() {
 	}
 	c.lag.pacers = slices.DeleteFunc(c.lag.pacers, func(p *pacer) bool {
 		if !current[p.topic] {
-			c.leave(p)
+			c.leavePacer(p)
 		}
 		return !current[p.topic]
 	})
 }
 
-// leave takes the connection out of a pacer, which ends with its last laggard.
-func (c *Conn) leave(p *pacer) {
+// leavePacer takes the connection out of a pacer, which ends with its last laggard.
+func (c *Conn) leavePacer(p *pacer) {
 	c.countWait(p)
 	if delete(p.laggards, c); len(p.laggards) == 0 {
 		delete(c.d.pacers, p.topic)

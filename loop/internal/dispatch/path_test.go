@@ -27,7 +27,7 @@ func (r *rig) SetAlarm(time.Duration) {}
 func newRig() *rig {
 	r := new(rig)
 	r.loop = dispatch.NewGroup(dispatch.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
-		Closed:   func(c dispatch.Close) { panic(c.Detail) },
+		Closed:   func(c dispatch.Close) { panic(c.Cause) },
 		Panicked: func(value any, _ []byte) { panic(value) },
 	}).Loops()[0]
 	return r

@@ -123,7 +123,7 @@ func (r *rendering) fill(c *Conn, most int) {
 			room = r.size < most && len(r.pieces) < maxPieces
 		}
 	}
-	r.cut()
+	r.endPiece()
 	r.whole = room
 	// If buf has moved, earlier pieces are not in it and cannot be retargeted.
 	if !reusable || cap(r.buf) != capacity {
@@ -193,12 +193,12 @@ func (r *rendering) add(data []byte) {
 		r.buf = append(r.buf, data...)
 		return
 	}
-	r.cut()
+	r.endPiece()
 	r.pieces = append(r.pieces, data)
 }
 
-// cut makes a piece of what has been added to buf since the last one.
-func (r *rendering) cut() {
+// endPiece makes a piece of what has been added to buf since the last one.
+func (r *rendering) endPiece() {
 	if r.used < len(r.buf) {
 		r.pieces, r.used = append(r.pieces, r.buf[r.used:]), len(r.buf)
 	}

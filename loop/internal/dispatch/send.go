@@ -93,7 +93,7 @@ func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error 
 	if tx == nil && c.mustWaitToSend(to) {
 		return errWait
 	}
-	expires, err := c.inspect(f, has, to.route)
+	expires, err := c.applyHeaders(f, has, to.route)
 	if err != nil {
 		return err
 	}
@@ -107,9 +107,9 @@ func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error 
 	return nil
 }
 
-// inspect deals with the headers of a SEND that mean something to the broker,
+// applyHeaders deals with the headers of a SEND that mean something to the broker,
 // and returns when the message expires.
-func (c *Conn) inspect(f *frame.Frame, has options, r *route) (expires time.Duration, err *limits.Error) {
+func (c *Conn) applyHeaders(f *frame.Frame, has options, r *route) (expires time.Duration, err *limits.Error) {
 	if name := r.rule.FilterHeader; name != "" {
 		if _, ok := f.Get(name); !ok {
 			return 0, limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
@@ -132,14 +132,14 @@ func (c *Conn) inspect(f *frame.Frame, has options, r *route) (expires time.Dura
 
 func (c *Conn) expiryOf(f *frame.Frame) (expires time.Duration, err *limits.Error) {
 	now := c.d.now
-	at, _, err := number(f, "expires")
+	at, _, err := numberHeader(f, "expires")
 	if err != nil {
 		return 0, err
 	}
 	if at > 0 {
 		expires = now + milliseconds(max(0, at-c.d.host.Now().UnixMilli()))
 	}
-	after, present, err := number(f, "expiration")
+	after, present, err := numberHeader(f, "expiration")
 	if present {
 		// It expires once its last millisecond is over, so 0 still reaches a waiting consumer.
 		expires = timers.Earliest(expires, now+milliseconds(after)+time.Millisecond)

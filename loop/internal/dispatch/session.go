@@ -13,12 +13,12 @@ type session struct {
 	parser     *frame.Parser // its own, while a frame is unfinished
 	frameStart time.Duration
 	parked     *frame.Frame // a frame that must wait for earlier ones
-	backlog    []byte       // the input behind it
+	unparsed   []byte       // the input behind it
 
 	flights  []*flight // batches that their owners have not answered
 	inFlight int       // bytes whose credit has not come back
 	receipts fifo.Queue[receipt]
-	held     fifo.Queue[heldAck]
+	heldAcks fifo.Queue[heldAck]
 	joining  bool // a flight may have a SUBSCRIBE
 	verdict  verdict
 
@@ -31,8 +31,8 @@ type session struct {
 
 var sessions = sync.Pool{New: func() any { return new(session) }}
 
-// busy returns the connection's session, giving it one if need be.
-func (c *Conn) busy() *session {
+// needSession returns the connection's session, giving it one if need be.
+func (c *Conn) needSession() *session {
 	if c.session == nil {
 		c.session = sessions.Get().(*session)
 	}
@@ -46,7 +46,7 @@ func (c *Conn) putSessionAway() {
 		return
 	}
 	s.transactions, c.session = nil, nil
-	if s.receipts.Cap()+s.held.Cap() <= 2048 {
+	if s.receipts.Cap()+s.heldAcks.Cap() <= 2048 {
 		sessions.Put(s)
 	}
 }
@@ -54,11 +54,11 @@ func (c *Conn) putSessionAway() {
 // waiting reports whether input is held up behind something.
 func (c *Conn) waiting() bool {
 	s := c.session
-	return c.state == loggingIn || s != nil && (s.parked != nil || s.committing != nil || len(s.backlog) > 0)
+	return c.state == loggingIn || s != nil && (s.parked != nil || s.committing != nil || len(s.unparsed) > 0)
 }
 
 // settled reports whether every frame that was taken has had its effect.
 func (c *Conn) settled() bool {
 	s := c.session
-	return s == nil || len(s.flights) == 0 && s.held.Len() == 0 && s.committing == nil
+	return s == nil || len(s.flights) == 0 && s.heldAcks.Len() == 0 && s.committing == nil
 }

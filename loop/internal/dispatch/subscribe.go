@@ -16,14 +16,14 @@ import (
 const consumerWindow = 256 << 10
 
 func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
-	if c.session.held.Len() > 0 {
+	if c.session.heldAcks.Len() > 0 {
 		return errWait // they belong to the subscriptions that exist now
 	}
 	s, mode, err := c.newSubscription(f)
 	if err != nil {
 		return err
 	}
-	resume, err := c.parseResume(f)
+	history, err := c.parseHistoryRequest(f)
 	if err != nil {
 		return err
 	}
@@ -35,9 +35,9 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	case isReplyName(name):
 		err = limits.DestinationUnknown.Errorf("a reply-to name can be sent to, not subscribed to")
 	case names.Wildcard(name) >= 0:
-		err = c.subscribeToPattern(s, f, resume)
+		err = c.subscribeToPattern(s, f, history)
 	default:
-		err = c.subscribeToName(s, f, mode, resume)
+		err = c.subscribeToName(s, f, mode, history)
 	}
 	if err == nil {
 		c.subs.add(s)
@@ -115,7 +115,7 @@ func parseFilter(f *frame.Frame, header string) (string, *limits.Error) {
 	return string(value), checkLength("filter", value)
 }
 
-func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMode, resume resume) *limits.Error {
+func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMode, history historyRequest) *limits.Error {
 	r, err := c.d.settings.find([]byte(s.name))
 	if err != nil {
 		return err
@@ -132,28 +132,28 @@ func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMod
 	if r.rule.Queue {
 		return c.consume(s, f, mode, r)
 	}
-	j := dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: resume.asked, From: resume.from, Last: resume.last}
-	c.join(s, resume.from, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
+	j := dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: history.asked, From: history.from, Last: history.last}
+	c.join(s, history.from, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
 		a, backlog, err := t.Join(j)
-		backlog.Gap = backlog.Gap && resume.from > 0 || resume.restarted
+		backlog.Gap = backlog.Gap && history.from > 0 || history.restarted
 		return a, backlog, err
 	})
 	return nil
 }
 
-func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, resume resume) *limits.Error {
+func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history historyRequest) *limits.Error {
 	name, loops := []byte(s.name), c.d.group.local
 	literal := name[:names.Wildcard(name)]
 	if !names.WellFormed(s.name) || padded(name) || !c.d.settings.hasTopicsUnder(literal, false) {
 		return limits.DestinationUnknown.Errorf("the wildcard %q can match no configured topic", name)
 	}
-	if resume.explicit {
+	if history.explicit {
 		return limits.Syntax.Errorf("since and last need one topic, not a wildcard")
 	}
 	if _, err := parseFilter(f, ""); err != nil {
 		return err
 	}
-	s.pattern, s.gap, s.owner = true, resume.restarted, int32(c.d.group.owner(name, false))
+	s.pattern, s.gap, s.owner = true, history.restarted, int32(c.d.group.localOwner(name, false))
 	if len(names.Family(name)) > len(literal) { // it spans families, and so owners
 		for other := range int32(loops) {
 			if other != s.owner {
@@ -203,7 +203,7 @@ func (c *Conn) join(s *subscription, from uint64, add func(*dest.Table) (*dest.A
 				backlog.Gap = backlog.Gap || from > 0 && from <= complete
 			}
 			owner.sendParcels()
-			owner.post(home, func(d *Dispatcher) { d.seat(s, a, backlog) })
+			owner.post(home, func(d *Dispatcher) { d.startSubscription(s, a, backlog) })
 		}
 		return err
 	}).joins = true
@@ -236,20 +236,20 @@ func (c *Conn) consume(s *subscription, f *frame.Frame, mode dest.AckMode, r *ro
 // parsePrefetch reads 0 as each header's own broker does: no limit for
 // RabbitMQ's, and one at a time for ActiveMQ's.
 func parsePrefetch(f *frame.Frame, otherwise int) (int, *limits.Error) {
-	if n, present, err := number(f, "prefetch-count"); present {
+	if n, present, err := numberHeader(f, "prefetch-count"); present {
 		if n == 0 {
 			n = math.MaxInt
 		}
 		return int(n), err
 	}
-	if n, present, err := number(f, "activemq.prefetchSize"); present {
+	if n, present, err := numberHeader(f, "activemq.prefetchSize"); present {
 		return max(1, int(n)), err
 	}
 	return otherwise, nil
 }
 
-// A resume is what a SUBSCRIBE asks of a topic's history.
-type resume struct {
+// A historyRequest is what a SUBSCRIBE asks of a topic's history.
+type historyRequest struct {
 	asked     bool
 	explicit  bool // by since or last
 	restarted bool // its ids are from another run of the broker
@@ -257,16 +257,16 @@ type resume struct {
 	last      int
 }
 
-func (c *Conn) parseResume(f *frame.Frame) (resume, *limits.Error) {
-	since, hasSince, err := number(f, "since")
+func (c *Conn) parseHistoryRequest(f *frame.Frame) (historyRequest, *limits.Error) {
+	since, hasSince, err := numberHeader(f, "since")
 	if err != nil {
-		return resume{}, err
+		return historyRequest{}, err
 	}
-	last, hasLast, err := number(f, "last")
+	last, hasLast, err := numberHeader(f, "last")
 	if err != nil {
-		return resume{}, err
+		return historyRequest{}, err
 	}
-	r := resume{explicit: hasSince || hasLast, last: math.MaxInt}
+	r := historyRequest{explicit: hasSince || hasLast, last: math.MaxInt}
 	epoch, hasEpoch := f.Get("epoch")
 	switch g := c.d.group; {
 	case hasEpoch && string(epoch) != g.epoch, hasSince && uint64(since) >= g.messageIDs.Load():

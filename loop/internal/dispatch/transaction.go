@@ -53,7 +53,7 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 		return limits.Syntax.Errorf("transaction %q has begun already", name)
 	}
 	tx := &transaction{name: string(name)}
-	if err := c.grow(tx, 256+len(name)); err != nil {
+	if err := c.chargeTransaction(tx, 256+len(name)); err != nil {
 		return err
 	}
 	if s.transactions == nil {
@@ -63,7 +63,7 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 	return nil
 }
 
-func (c *Conn) grow(tx *transaction, bytes int) *limits.Error {
+func (c *Conn) chargeTransaction(tx *transaction, bytes int) *limits.Error {
 	memory := &c.d.group.Memory
 	if !memory.Store(bytes) {
 		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", memory.Limit())
@@ -79,7 +79,7 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	}
 	size := dest.EncodedSize(to.address, f)
 	cost := size + len(to.name) + 256
-	if err := c.grow(tx, cost); err != nil {
+	if err := c.chargeTransaction(tx, cost); err != nil {
 		return err
 	}
 	if n := len(tx.parts); n == 0 || tx.parts[n-1].to.kind != to.kind || !bytes.Equal(tx.parts[n-1].to.name, to.name) {
@@ -93,15 +93,15 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 }
 
 func (c *Conn) ackLater(tx *transaction, a heldAck) *limits.Error {
-	err := c.grow(tx, 64)
+	err := c.chargeTransaction(tx, 64)
 	if err == nil {
 		tx.acks = append(tx.acks, a)
 	}
 	return err
 }
 
-// discard forgets a transaction and gives back the memory that it still answers for.
-func (c *Conn) discard(tx *transaction) {
+// endTransaction forgets a transaction and gives back the memory that it still answers for.
+func (c *Conn) endTransaction(tx *transaction) {
 	delete(c.session.transactions, tx.name)
 	c.session.stored -= tx.cost
 	c.d.group.Memory.Add(limits.Stored, -tx.cost)
@@ -134,7 +134,7 @@ func (c *Conn) decideCommit() {
 		return
 	}
 	s.committing = nil
-	defer c.discard(tx)
+	defer c.endTransaction(tx)
 	if s.end != nil && s.end.at <= tx.seq {
 		for _, p := range tx.parts {
 			if p.reserved {

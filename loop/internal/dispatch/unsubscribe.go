@@ -23,7 +23,7 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 	if s == nil {
 		return nil
 	}
-	if c.session.held.Len() > 0 {
+	if c.session.heldAcks.Len() > 0 {
 		return errWait // they may be for its messages
 	}
 	for part := s; part != nil; part = part.next {
@@ -85,8 +85,8 @@ func (c *Conn) cancel(s *subscription, orderly bool) {
 	s.consumer.finishing = partial && orderly && !s.acks
 }
 
-// abandon returns a message that a cancelled consumer was allowed to finish and never will.
-func (d *Dispatcher) abandon(s *subscription) {
+// returnUnfinished returns a message that a cancelled consumer was allowed to finish and never will.
+func (d *Dispatcher) returnUnfinished(s *subscription) {
 	if s == nil || s.consumer == nil || !s.consumer.finishing {
 		return
 	}

@@ -57,7 +57,7 @@ func (c *Conn) upgrade(in []byte) []byte {
 		c.ws.upgrade = nil
 		return in[n:]
 	case ws.Refused:
-		c.finish(end{at: 1, reason: reasonHTTP, detail: u.Reason()})
+		c.finish(end{at: 1, reason: reasonHTTP, cause: u.Reason()})
 	default:
 		c.finish(end{at: 1, reason: reasonClosed})
 	}

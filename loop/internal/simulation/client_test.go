@@ -192,7 +192,7 @@ func (c *client) gotError(f *frame.Frame) {
 
 // closed checks that the broker had cause to end the connection.
 func (c *client) closed(report dispatch.Close) {
-	c.w.tell("%v ends: %s %s", c, report.Reason, report.Detail)
+	c.w.tell("%v ends: %s %s", c, report.Reason, report.Cause)
 	if c.reason != "" {
 		c.failf("was reported closed twice")
 	}
@@ -215,7 +215,7 @@ func (c *client) closed(report dispatch.Close) {
 		excused = false
 	}
 	if !excused {
-		c.failf("gave no cause for %q: %s", report.Reason, report.Detail)
+		c.failf("gave no cause for %q: %s", report.Reason, report.Cause)
 	}
 }
 
