@@ -7,7 +7,7 @@
 // # What a healthy client is owed
 //
 // A client is healthy if it reads what it is sent and finishes its frames. The
-// healthy publishers here never run more than 1 MiB ahead of their slowest
+// healthy publishers here never run more than 256 KiB ahead of their slowest
 // healthy reader, which a loopback socket can hold, so a busy machine cannot turn
 // that reader into a slow consumer.
 //

@@ -13,7 +13,7 @@ import (
 
 // socketRoom is more than the kernel holds for a client that does not read,
 // with what a publisher can send before pacing stops it.
-const socketRoom = 6 * mib
+const socketRoom = 2 * mib
 
 // slowReaders join the healthy subscribers of a feed, or hoard topics of their own.
 func slowReaders(f *feed) []abuse {
@@ -23,7 +23,7 @@ func slowReaders(f *feed) []abuse {
 		{name: "stalled web readers", clients: 10, rest: 3 * time.Second, want: "slow_consumer is disconnect",
 			play: func(ctx context.Context, r *round) error { return f.lag(ctx, r.ws, 0) }},
 		{name: "trickling readers", clients: 4, rest: 3 * time.Second, want: "held up faster subscribers",
-			play: func(ctx context.Context, r *round) error { return f.lag(ctx, r.tcp, f.batch/16) }},
+			play: func(ctx context.Context, r *round) error { return f.lag(ctx, r.tcp, 1) }},
 		{name: "hoarded backlogs", clients: maxMemory/maxPending + 8, rest: 20 * time.Second,
 			want: "slow consumer: the broker reached", play: hoard},
 	}

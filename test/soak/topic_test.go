@@ -24,7 +24,7 @@ func (r *run) startCrowd() *feed {
 
 // startPrices starts the busy topic, which slow readers join too.
 func (r *run) startPrices() *feed {
-	return r.startFeed(&feed{topic: "/topic/prices", size: 16 << 10, batch: 64, interval: 200 * time.Millisecond, readers: 4})
+	return r.startFeed(&feed{topic: "/topic/prices", size: 8 << 10, batch: 32, interval: 50 * time.Millisecond, readers: 4})
 }
 
 func (r *run) startFeed(f *feed) *feed {
