@@ -40,7 +40,7 @@ func floodTopic(ctx context.Context, r *round) error {
 	if err != nil {
 		return err
 	}
-	return writer.outrun(ctx,
+	return writer.outrun(
 		func(n int) string { return message(topic, to, n, size) },
 		func(n int) error { return reader.expect(n, size) })
 }
@@ -119,17 +119,19 @@ func (p *peer) repeat(text string, bytes int) (err error) {
 
 // outrun sends at full speed until the broker stops reading. Only then does it
 // collect what each frame should have brought about.
-func (p *peer) outrun(ctx context.Context, next func(n int) string, collect func(n int) error) error {
+func (p *peer) outrun(next func(n int) string, collect func(n int) error) error {
 	const batch = 100
 	var sent, bytes atomic.Int64
 	var paused atomic.Bool
+	broken := make(chan error, 1)
 	go func() {
 		for n := 0; !paused.Load(); {
 			var frames strings.Builder
 			for end := n + batch; n < end; n++ {
 				frames.WriteString(next(n))
 			}
-			if p.say(frames.String()) != nil {
+			if err := p.say(frames.String()); err != nil {
+				broken <- err
 				return
 			}
 			sent.Add(batch)
@@ -140,8 +142,10 @@ func (p *peer) outrun(ctx context.Context, next func(n int) string, collect func
 		if last = bytes.Load(); last > maxMemory/2 {
 			return errors.New("never paused")
 		}
-		if !sleep(ctx, 500*time.Millisecond) {
-			return ctx.Err()
+		select {
+		case err := <-broken:
+			return err
+		case <-time.After(500 * time.Millisecond):
 		}
 	}
 	paused.Store(true)

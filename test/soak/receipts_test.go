@@ -19,7 +19,7 @@ func ignoreReceipts(ctx context.Context, r *round) error {
 		return err
 	}
 	id := func(n int) string { return fmt.Sprintf("%0*d", 250>>(r.client%2), n) }
-	return p.outrun(ctx,
+	return p.outrun(
 		func(n int) string { return "SEND\ndestination:/topic/hoard\nto:nobody\nreceipt:" + id(n) + "\n\n\x00" },
 		func(n int) error { return p.expectReceipt(id(n)) })
 }
