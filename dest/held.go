@@ -56,17 +56,24 @@ func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
 func (t *Table) trimHeld(l *lane) {
 	h := l.held
 	for h.length > 0 {
-		if m := h.oldest(); m.expired(t.now) {
-			t.giveUp(l.of, m, expired)
-		} else if *h.until.At(0) > h.joins {
+		if m := h.oldest(); !m.expired(t.now) && *h.until.At(0) > h.joins {
 			t.chores.Set(&h.expiry, m.Expires)
 			return
 		}
-		h.dropOldest()
-		h.until.Pop()
-		t.addDepth(l.of, -1)
+		t.dropHeld(l)
 	}
 	t.chores.Set(&h.expiry, 0)
 	l.held = nil
 	t.tidyLane(l)
+}
+
+// dropHeld drops the oldest message. The caller must trimHeld afterwards.
+func (t *Table) dropHeld(l *lane) {
+	h := l.held
+	if m := h.oldest(); m.expired(t.now) {
+		t.giveUp(l.of, m, expired)
+	}
+	h.dropOldest()
+	h.until.Pop()
+	t.addDepth(l.of, -1)
 }

@@ -1,9 +1,6 @@
 package dest
 
-import (
-	"iter"
-	"math"
-)
+import "iter"
 
 // A Status describes one destination at one moment.
 type Status struct {
@@ -55,7 +52,7 @@ func (t *Table) Peek(name string, n int) (msgs []Message) {
 	if d == nil {
 		return nil
 	}
-	d.lanesWhile(func(l *lane) bool {
+	for l := range d.allLanes {
 		if q := l.queue; q != nil {
 			for _, from := range []*list[entry]{&q.waiting, &q.delayed} {
 				for e := from.front; e != nil && len(msgs) < n; e = e.next {
@@ -70,29 +67,28 @@ func (t *Table) Peek(name string, n int) (msgs []Message) {
 			}
 			msgs = append(msgs, page[:min(len(page), n-len(msgs))]...)
 		}
-		return len(msgs) < n
-	})
+		if len(msgs) >= n {
+			break
+		}
+	}
 	return msgs
 }
 
-// Purge deletes the messages that wait in a queue or a held topic, next first,
-// and returns how many it deleted. It stops once that reaches most, though a
-// held topic lets go of all for one filter value together. Consumers keep what they hold.
+// Purge deletes up to most of the messages that wait in a queue or a held topic,
+// next first, and returns how many it deleted. Consumers keep what they hold.
 func (t *Table) Purge(name string, most int) int {
 	d := t.byName[name]
 	if d == nil {
 		return 0
 	}
 	defer t.tidy(d)
-	return t.purgeSome(d, most)
+	return t.purge(d, most)
 }
 
-func (t *Table) purge(d *destination) int { return t.purgeSome(d, math.MaxInt) }
-
-func (t *Table) purgeSome(d *destination, most int) int {
+func (t *Table) purge(d *destination, most int) int {
 	before := d.depth
 	more := func() bool { return before-d.depth < most }
-	d.lanesWhile(func(l *lane) bool {
+	for l := range d.allLanes {
 		if q := l.queue; q != nil {
 			for _, from := range []*list[entry]{&q.waiting, &q.delayed} {
 				for from.front != nil && more() {
@@ -100,23 +96,15 @@ func (t *Table) purgeSome(d *destination, most int) int {
 				}
 			}
 		}
-		if l.held != nil && more() {
-			l.held.joins = math.MaxInt
+		if h := l.held; h != nil {
+			for h.length > 0 && more() {
+				t.dropHeld(l)
+			}
 			t.trimHeld(l)
 		}
-		t.tidyLane(l)
-		return more()
-	})
-	return before - d.depth
-}
-
-// lanesWhile visits lanes until visit returns false. It may tidy them away.
-func (d *destination) lanesWhile(visit func(*lane) bool) {
-	if visit(&d.only) {
-		for _, l := range d.lanes {
-			if !visit(l) {
-				return
-			}
+		if t.tidyLane(l); !more() {
+			break
 		}
 	}
+	return before - d.depth
 }

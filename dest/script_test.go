@@ -27,7 +27,7 @@ import (
 //	cancel X partial=yes finishing=yes
 //	join X place= filter= since=a last=2, watch X PATTERN, leave X
 //	reserve 2, unreserve 2, commit a b
-//	wait 10ms, shed, purge, peek, depth, exists
+//	wait 10ms, shed, purge most=2, peek, depth, exists
 //
 // "X:a" is a delivery, "X:a#2" a second one, and "dead:a(why)" a dead letter.
 // An event is for the destination d unless "to" names another. At the end
@@ -181,7 +181,7 @@ func (s *stage) do(verb string, a arguments) {
 	case "shed":
 		s.say("%v", t.ShedHistory())
 	case "purge":
-		s.say("%d", t.Purge(to, math.MaxInt))
+		s.say("%d", t.Purge(to, a.number("most", math.MaxInt)))
 	case "peek":
 		s.deliver("waiting", t.Peek(to, 100))
 	case "depth":

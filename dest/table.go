@@ -1,6 +1,7 @@
 package dest
 
 import (
+	"math"
 	"time"
 
 	"xtomp/internal/names"
@@ -198,7 +199,7 @@ func (t *Table) restartIdle(d *destination) {
 			return
 		}
 		d.idle = &timers.Timer[func()]{Value: func() {
-			t.Counts.Discarded += uint64(t.purge(d))
+			t.Counts.Discarded += uint64(t.purge(d, math.MaxInt))
 			t.forgetIfUnused(d)
 		}}
 	}
@@ -232,11 +233,15 @@ func (t *Table) tidyLane(l *lane) {
 	}
 }
 
-// eachLane may be given a function that tidies the lane away.
-func (d *destination) eachLane(visit func(*lane)) {
-	visit(&d.only)
+// allLanes yields the lanes, which the caller may tidy away as it goes.
+func (d *destination) allLanes(yield func(*lane) bool) {
+	if !yield(&d.only) {
+		return
+	}
 	for _, l := range d.lanes {
-		visit(l)
+		if !yield(l) {
+			return
+		}
 	}
 }
 

@@ -93,7 +93,9 @@ func (t *Table) Audiences(name string) []*Audience {
 		return slices.Clone(t.match(name))
 	}
 	all := slices.Clone(t.matches(d))
-	d.eachLane(func(l *lane) { all = append(all, l.audiences...) })
+	for l := range d.allLanes {
+		all = append(all, l.audiences...)
+	}
 	return all
 }
 

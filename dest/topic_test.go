@@ -90,6 +90,20 @@ func TestResumingAHeldTopicRepeatsNothingAndReportsAGap(t *testing.T) {
 		join Y since=a -> gap Y:e Y:f`)
 }
 
+func TestAHeldTopicIsPurgedALittleAtATime(t *testing.T) {
+	play(t, dest.Rule{Hold: 2}, `
+		send a b c
+		purge most=2 -> 2
+		join X       -> X:c
+		purge most=2 -> 1
+		join Y`)
+	play(t, dest.Rule{Hold: 1, FilterHeader: "k"}, `
+		send a b k=1
+		send c d k=2
+		purge most=3 -> 3
+		depth        -> 1`)
+}
+
 func TestHeldMessagesExpire(t *testing.T) {
 	play(t, dest.Rule{Hold: 1, DeadLetter: "dead"}, `
 		send a life=1s
