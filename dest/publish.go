@@ -65,6 +65,9 @@ func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message) {
 	if !t.patterns.Empty() && rule.FilterHeader == "" {
 		t.broadcast(t.match(string(name)), msgs)
 	}
+	if t.Forgot != nil {
+		t.Forgot(Status{Name: string(name), Rule: rule, Accepted: uint64(len(msgs))})
+	}
 }
 
 func (t *Table) publish(d *destination, msgs []Message, promised bool) (int, *limits.Error) {

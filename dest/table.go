@@ -20,6 +20,9 @@ type Table struct {
 	Destinations *limits.Quota
 	// MayRead, if set, decides which topics a pattern shows to its viewer.
 	MayRead func(viewer any, name string) bool
+	// Forgot, if set, is given the last status of each destination that a
+	// template made, however briefly. It must not use the table.
+	Forgot func(Status)
 
 	// Effects collects what the table wants done.
 	Effects Effects
@@ -187,6 +190,9 @@ func (t *Table) forgetIfUnused(d *destination) {
 	t.Destinations.Add(-1)
 	t.Memory.Add(limits.Stored, -d.cost)
 	t.countKind(d, -1)
+	if t.Forgot != nil {
+		t.Forgot(d.status())
+	}
 }
 
 func (t *Table) restartIdle(d *destination) {

@@ -15,7 +15,6 @@ import (
 // stats is the state of the reports to /xtomp/stat.
 type stats struct {
 	reloaded chan struct{}
-	accepted map[string]uint64 // by destination, as of the last report
 }
 
 // The reports keep the original's field names.
@@ -67,25 +66,18 @@ func (s *stats) reload() {
 
 func (b *Broker) reportStats() {
 	found := slices.Concat(surveyLoops(b, (*dispatch.Dispatcher).SurveyStats)...)
-	slices.SortFunc(found, func(a, b dest.Status) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(found, func(a, b dispatch.Stat) int { return strings.Compare(a.Name, b.Name) })
 	totals := b.totals()
 
-	accepted := make(map[string]uint64, len(found))
 	for some := range slices.Chunk(found, 256) {
 		reports := make([]any, len(some))
 		for i, s := range some {
-			before := b.stats.accepted[s.Name]
-			if before > s.Accepted {
-				before = 0 // it was forgotten and made again
-			}
-			accepted[s.Name] = s.Accepted
-			reports[i] = destinationReport{s.Name, s.Subscribers, s.Depth, s.Accepted - before, s.Accepted}
+			reports[i] = destinationReport{s.Name, s.Subscribers, s.Depth, s.Recent, s.Accepted}
 		}
 		if b.publishStats(reports...); b.stopping.Err() != nil {
 			return
 		}
 	}
-	b.stats.accepted = accepted
 	b.publishStats(map[string]brokerReport{"cc": {
 		Connections: totals.Connections, Started: totals.Started.Unix(), Opened: totals.Opened, Messages: totals.Accepted,
 	}})

@@ -48,6 +48,7 @@ type Dispatcher struct {
 	// As the owner of destinations.
 	table   dest.Table
 	parcels outgoing[parcel]
+	tallies tallies
 	shared  *shared // nil unless they are the shared ones
 
 	// As the loop of subscribers.
@@ -73,7 +74,7 @@ func newDispatcher(g *Group, index int, host Host, loops int) *Dispatcher {
 	d.table = dest.Table{Rule: d.rule, MayRead: d.mayView, Memory: &g.Memory, Destinations: &g.Destinations}
 	d.batches.byLoop, d.parcels.byLoop = make([]*batch, loops), make([]*parcel, loops)
 	d.parser = d.newParser()
-	d.counts.Closes = map[string]uint64{}
+	d.counts.Closes, d.tallies.byName = map[string]uint64{}, map[string]*tally{}
 	return d
 }
 

@@ -5,10 +5,8 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
-	"xtomp/conf"
 	"xtomp/dest"
 	"xtomp/limits"
 )
@@ -47,28 +45,6 @@ func walk[T any](d *Dispatcher, all iter.Seq[T], visit func(T), done func()) {
 		}
 	})
 	d.inSlices(func() bool { _, more := next(); return more }, done)
-}
-
-// SurveyStats finds this loop's destinations that have stats on.
-func (d *Dispatcher) SurveyStats(done func([]dest.Status)) {
-	var found []dest.Status
-	s := d.settings
-	visit := func(status dest.Status) {
-		if r := s.routes.Find([]byte(status.Name)); r != nil && r.Stats && !isReplyName([]byte(status.Name)) {
-			found = append(found, status)
-		}
-	}
-	all := d.table.All()
-	if !slices.ContainsFunc(s.Destinations, func(c conf.Destination) bool { return c.Stats && strings.HasSuffix(c.Name, "*") }) {
-		all = func(yield func(dest.Status) bool) {
-			for _, c := range s.Destinations {
-				if status, ok := d.table.Status(c.Name); ok && !yield(status) {
-					return
-				}
-			}
-		}
-	}
-	walk(d, all, visit, func() { done(found) })
 }
 
 // WalkDestinations visits the destinations that the loop owns.

@@ -106,6 +106,7 @@ func (d *Dispatcher) Configure(s *Settings) {
 	d.settings, d.target = s, target{}
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
+	d.configureStats()
 	d.table.Reconfigure()
 	for _, dst := range s.Destinations {
 		name := []byte(dst.Name)

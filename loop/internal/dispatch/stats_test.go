@@ -1,0 +1,108 @@
+package dispatch
+
+import (
+	"maps"
+	"strconv"
+	"testing"
+	"time"
+
+	"xtomp/conf"
+	"xtomp/dest"
+	"xtomp/frame"
+)
+
+// A stillHost leaves every turn to the test.
+type stillHost struct{}
+
+func (stillHost) Now() time.Time         { return time.Time{} }
+func (stillHost) Wake()                  {}
+func (stillHost) SetAlarm(time.Duration) {}
+
+// A countedLoop is a lone loop whose templates have stats on.
+type countedLoop struct {
+	*Dispatcher
+	t *testing.T
+}
+
+func newCountedLoop(t *testing.T) countedLoop {
+	cfg, err := conf.Parse(`xtomp { server {
+		destination { name /queue/*; min_delivery 1; stats on; } destination { name /topic/*; stats on; } } }`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return countedLoop{NewGroup(NewSettings(cfg), []Host{stillHost{}}, Hooks{}).Loops()[0], t}
+}
+
+func (l countedLoop) settle() {
+	for l.hasMail() {
+		l.Turn()
+	}
+}
+
+func (l countedLoop) send(name string, n int) {
+	for range n {
+		m, _ := dest.Encode(nil, []byte(name), &frame.Frame{Command: frame.Send})
+		l.Inject(name, m)
+	}
+	l.settle()
+}
+
+func (l countedLoop) forget(queue string) {
+	l.Purge(queue, func(int) {})
+	l.settle()
+}
+
+func (l countedLoop) expectRecent(want map[string]uint64) {
+	l.t.Helper()
+	got := map[string]uint64{}
+	l.SurveyStats(func(stats []Stat) {
+		for _, s := range stats {
+			got[s.Name] = s.Recent
+		}
+	})
+	if l.settle(); !maps.Equal(got, want) {
+		l.t.Fatalf("the report has %v, want %v", got, want)
+	}
+}
+
+func TestRecentMessagesOutliveAForgottenDestination(t *testing.T) {
+	const q = "/queue/a"
+	l := newCountedLoop(t)
+	l.send(q, 2)
+	l.expectRecent(map[string]uint64{q: 2})
+
+	l.send(q, 1)
+	l.forget(q)
+	l.send(q, 4)
+	l.expectRecent(map[string]uint64{q: 5})
+	l.expectRecent(map[string]uint64{q: 0})
+
+	l.send(q, 1)
+	l.forget(q)
+	l.expectRecent(nil)
+	l.send(q, 3)
+	l.expectRecent(map[string]uint64{q: 3})
+}
+
+func TestRecentMessagesIncludeThoseThatNobodyHeard(t *testing.T) {
+	l := newCountedLoop(t)
+	l.send("/topic/a", 2)
+	if _, _, err := l.table.Join(dest.Join{Name: "/topic/a"}); err != nil {
+		t.Fatal(err)
+	}
+	l.send("/topic/a", 1)
+	l.expectRecent(map[string]uint64{"/topic/a": 3})
+}
+
+func TestTalliesOfForgottenNamesAreBounded(t *testing.T) {
+	l := newCountedLoop(t)
+	for i := range maxUnseen + 10 {
+		l.send("/topic/"+strconv.Itoa(i), 1)
+	}
+	if n := len(l.tallies.byName); n != maxUnseen {
+		t.Errorf("%d names are remembered, want %d", n, maxUnseen)
+	}
+	if l.expectRecent(nil); len(l.tallies.byName) > 0 {
+		t.Errorf("%d names outlived the report", len(l.tallies.byName))
+	}
+}
