@@ -12,7 +12,7 @@ import (
 func (t *Table) Publish(name []byte, msgs []Message) (int, *limits.Error) {
 	d := t.byName[string(name)]
 	if d == nil {
-		if rule := t.Rule(name); rule != nil && !rule.remembers() {
+		if rule := t.Rule(name); rule != nil && !rule.remembers() && len(msgs) > 0 {
 			t.passThrough(name, rule, msgs)
 			return len(msgs), nil
 		}

@@ -29,6 +29,14 @@ func TestATemplatesDestinationExistsWhileItIsUsed(t *testing.T) {
 		exists    -> false`)
 }
 
+func TestPublishingNothingDoesNothing(t *testing.T) {
+	for _, rule := range []dest.Rule{topic, queue} {
+		play(t, rule, `
+			send
+			exists -> false`)
+	}
+}
+
 func TestOnlyConfiguredNamesExist(t *testing.T) {
 	s := newStage(t, queue)
 	s.rules = names.Templates[dest.Rule]{}
