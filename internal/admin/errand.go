@@ -4,17 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	"xtomp/frame"
-	"xtomp/limits"
+	"xtomp/internal/client"
 )
 
 const maxRequest = 4 << 20
@@ -28,6 +25,8 @@ type errand struct {
 	Login       string            `json:"login"`
 	Passcode    string            `json:"passcode"`
 }
+
+func (e errand) login() client.Options { return client.Options{Login: e.Login, Passcode: e.Passcode} }
 
 func readErrand(r *http.Request) (e errand, err error) {
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxRequest))
@@ -48,57 +47,30 @@ func readErrand(r *http.Request) (e errand, err error) {
 		return e, refusef(http.StatusBadRequest, `the body must be JSON like {"destination":"/topic/a"}: %w`, err)
 	case e.Destination == "":
 		return e, refusef(http.StatusBadRequest, "destination is missing")
-	case strings.ContainsAny(e.Login+e.Passcode, "\r\n\x00"): // CONNECT has no escapes
+	case e.login().Check() != nil:
 		return e, refusef(http.StatusBadRequest, "a login or passcode cannot hold a line break or NUL")
 	}
 	return e, parseQuery(r).err
 }
 
-// A session is an errand's connection to the broker.
-type session struct {
-	net.Conn
-	parser frame.Parser
-	buf    [16 << 10]byte
-	unread []byte
-}
-
 // start logs in and sends f, with the errand's headers and a receipt. The
-// session is closed when ctx ends.
-func (s *Server) start(ctx context.Context, e errand, f *frame.Frame) (*session, error) {
+// connection is closed when ctx ends.
+func (s *Server) start(ctx context.Context, e errand, f *frame.Frame) (*client.Client, error) {
 	conn, err := s.broker.Dial()
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	hello := (&frame.Frame{Command: frame.Connect}).Add("accept-version", "1.2").Add("login", e.Login).Add("passcode", e.Passcode)
+	c, err := client.Open(ctx, conn, e.login())
+	if err != nil {
+		return nil, err
+	}
 	f.Add("destination", e.Destination).Add("receipt", "admin")
 	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
 		f.Add(name, e.Headers[name])
 	}
-	_, _ = conn.Write(f.Append(hello.Append(nil, frame.V12), frame.V12)) // if this fails, reading says why
-	return &session{Conn: conn}, nil
-}
-
-// next returns a MESSAGE or RECEIPT that is valid until the next call.
-func (c *session) next() (*frame.Frame, error) {
-	for {
-		f, n, fault := c.parser.Next(c.unread)
-		switch c.unread = c.unread[n:]; {
-		case fault != nil:
-			return nil, fault
-		case f == nil:
-			n, err := c.Read(c.buf[:])
-			if err != nil {
-				return nil, fmt.Errorf("the connection to the broker ended: %w", err)
-			}
-			c.unread = c.buf[:n]
-		case f.Command == frame.Error:
-			word, _ := f.Get("message")
-			return nil, limits.Word(word).Errorf("%s", f.Body)
-		case f.Command != frame.Connected:
-			return f, nil
-		}
-	}
+	_ = c.Send(f) // if this fails, reading says why
+	return c, nil
 }
 
 func (s *Server) send(r *http.Request) (any, error) {
@@ -109,7 +81,7 @@ func (s *Server) send(r *http.Request) (any, error) {
 	f := &frame.Frame{Command: frame.Send, Body: []byte(e.Body)}
 	c, err := s.start(r.Context(), e, f.Add("content-length", strconv.Itoa(len(e.Body))))
 	if err == nil {
-		_, err = c.next() // the receipt
+		_, err = c.Read() // the receipt
 	}
 	return map[string]int{"sent": 1}, err
 }

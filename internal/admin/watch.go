@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"xtomp/frame"
+	"xtomp/internal/client"
 	"xtomp/internal/names"
 )
 
@@ -61,18 +62,18 @@ func (s *Server) subscribe(r *http.Request, lines chan<- any) error {
 	if err != nil {
 		return err
 	}
-	first, err := c.next() // the receipt, or history ahead of it
+	first, err := c.Read() // the receipt, or history ahead of it
 	if err == nil {
 		go relay(r.Context(), c, first, lines)
 	}
 	return err
 }
 
-func relay(ctx context.Context, c *session, f *frame.Frame, lines chan<- any) {
+func relay(ctx context.Context, c *client.Client, f *frame.Frame, lines chan<- any) {
 	defer close(lines)
 	defer c.Close()
 	var err error
-	for n := 0; err == nil; f, err = c.next() {
+	for n := 0; err == nil; f, err = c.Read() {
 		if f.Command == frame.Message {
 			lines <- messageOf(f)
 			if n++; n == maxMessages {

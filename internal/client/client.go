@@ -33,6 +33,15 @@ type Options struct {
 	TLS *tls.Config
 }
 
+// Check refuses what CONNECT cannot carry. It has no escapes, so a line break
+// would start another header.
+func (o Options) Check() error {
+	if strings.ContainsAny(o.Login+o.Passcode+o.Host, "\r\n\x00") {
+		return errors.New("a login, passcode or host cannot hold a line break or NUL")
+	}
+	return nil
+}
+
 // A Client is one STOMP 1.2 session. One goroutine may read while another
 // writes, and any may close it.
 type Client struct {
@@ -48,16 +57,24 @@ type Client struct {
 
 // Connect dials the broker and logs in. The context bounds only that.
 func Connect(ctx context.Context, a Address, o Options) (*Client, error) {
-	// CONNECT has no escapes, so a line break would start another header.
-	if strings.ContainsAny(o.Login+o.Passcode+o.Host, "\r\n\x00") {
-		return nil, errors.New("a login, passcode or host cannot hold a line break or NUL")
+	if err := o.Check(); err != nil {
+		return nil, err
 	}
 	conn, err := Dial(ctx, a, o.TLS)
 	if err != nil {
 		return nil, err
 	}
-	hello := &frame.Frame{Command: frame.Connect}
-	hello.Add("accept-version", "1.2").Add("host", cmp.Or(o.Host, a.hostname()))
+	o.Host = cmp.Or(o.Host, a.hostname())
+	return Open(ctx, conn, o)
+}
+
+// Open is [Connect] on a connection that is made already, with options that
+// have passed [Options.Check]. If it fails, it closes the connection.
+func Open(ctx context.Context, conn net.Conn, o Options) (*Client, error) {
+	hello := (&frame.Frame{Command: frame.Connect}).Add("accept-version", "1.2")
+	if o.Host != "" {
+		hello.Add("host", o.Host)
+	}
 	if o.Login != "" || o.Passcode != "" {
 		hello.Add("login", o.Login).Add("passcode", o.Passcode)
 	}
