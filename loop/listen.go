@@ -3,9 +3,7 @@ package loop
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -17,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"xtomp/conf"
+	"xtomp/internal/certs"
 )
 
 // A listener is one listen directive, bound.
@@ -81,20 +80,17 @@ func loadTLS(cfg *conf.Config) (*tls.Config, error) {
 	if !slices.ContainsFunc(cfg.Listen, func(l conf.Listener) bool { return l.SSL }) {
 		return nil, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(cfg.SSLCertificate, cfg.SSLCertificateKey)
+	pair, err := certs.LoadPair(cfg.SSLCertificate, cfg.SSLCertificateKey)
 	if err != nil {
-		return nil, fmt.Errorf("ssl_certificate %s with ssl_certificate_key %s: %w", cfg.SSLCertificate, cfg.SSLCertificateKey, err)
+		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	if cfg.SSLClientCertificate != "" {
-		pem, err := os.ReadFile(cfg.SSLClientCertificate)
-		if err != nil {
-			return nil, fmt.Errorf("ssl_client_certificate: %w", err)
-		}
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ssl_client_certificate %s has no certificate in PEM form", cfg.SSLClientCertificate)
-		}
+	authorities, err := certs.LoadAuthorities("ssl_client_certificate", cfg.SSLClientCertificate)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if authorities != nil {
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
 	}
 	return config, nil
 }

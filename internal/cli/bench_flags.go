@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"xtomp/bench"
-	"xtomp/internal/client"
 )
 
 // A benchKind is a scenario's subcommand, and the workload flags that mean something to it.
@@ -36,7 +35,7 @@ var benchKinds = []benchKind{
 // A benchJob is a job that flags, or a scenario file, are filling in.
 type benchJob struct {
 	bench.Job
-	files pipeFlags // only its certificates are used
+	tls tlsFlags
 }
 
 // newBenchJob returns a job with its kind's defaults, and adds its flags to a set.
@@ -80,9 +79,7 @@ func (j *benchJob) addBrokerFlags(f *pflag.FlagSet) {
 	f.StringVar(&b.Login, "login", "", "log in as `NAME` (default $XTOMP_LOGIN)")
 	f.StringVar(&b.Passcode, "passcode", "", "log in with `TEXT` (default $XTOMP_PASSCODE, which ps does not show)")
 	f.StringVar(&b.Host, "host", "/", "send `NAME` as the host header")
-	f.StringVar(&j.files.ca, "ca", "", "trust the authorities in this PEM `FILE`")
-	f.StringVar(&j.files.cert, "cert", "", "present the client certificate in this PEM `FILE`")
-	f.StringVar(&j.files.key, "key", "", "the client certificate's key, if in another `FILE`")
+	j.tls.addTo(f)
 	f.StringVar(&b.Start, "broker", "", "without --addr, start xtomp (the default), bare, nats, rabbitmq or activemq")
 	f.StringVar(&b.Transport, "transport", "", "reach the child xtomp over tcp (the default), tls, ws or wss")
 	f.IntVar(&b.Loops, "loops", 0, "event loops of the child xtomp")
@@ -96,6 +93,6 @@ func (j *benchJob) addBrokerFlags(f *pflag.FlagSet) {
 func (j *benchJob) finish() (job bench.Job, err error) {
 	b := &j.Broker
 	b.Login, b.Passcode = cmp.Or(b.Login, os.Getenv("XTOMP_LOGIN")), cmp.Or(b.Passcode, os.Getenv("XTOMP_PASSCODE"))
-	b.TLS, err = j.files.tlsConfig(client.Address{Scheme: "tls"})
+	b.TLS, err = j.tls.load()
 	return j.Job, err
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"xtomp/conf"
+	"xtomp/internal/certs"
 )
 
 func newConfigCommand() *cobra.Command {
@@ -97,44 +96,24 @@ func testConfig(cmd *cobra.Command, source *configSource) error {
 
 // checkFiles reads the certificates, keys and credentials that cfg names.
 func checkFiles(cfg *conf.Config) error {
-	err := errors.Join(
-		checkKeyPair(cfg.SSLCertificate, cfg.SSLCertificateKey),
-		checkAuthorities("ssl_client_certificate", cfg.SSLClientCertificate),
-	)
-	if err != nil || cfg.Cluster == nil {
+	err := checkTLSFiles(cfg.SSLCertificate, cfg.SSLCertificateKey, "ssl_client_certificate", cfg.SSLClientCertificate)
+	cluster := cfg.Cluster
+	if err != nil || cluster == nil {
 		return err
 	}
-	if file := cfg.Cluster.Credentials; file != "" {
-		if _, err := os.ReadFile(file); err != nil {
+	if cluster.Credentials != "" {
+		if _, err := os.ReadFile(cluster.Credentials); err != nil {
 			return fmt.Errorf("credentials: %w", err)
 		}
 	}
-	return errors.Join(
-		checkKeyPair(cfg.Cluster.SSLCertificate, cfg.Cluster.SSLCertificateKey),
-		checkAuthorities("ssl_trusted_certificate", cfg.Cluster.SSLTrustedCertificate),
-	)
+	return checkTLSFiles(cluster.SSLCertificate, cluster.SSLCertificateKey, "ssl_trusted_certificate", cluster.SSLTrustedCertificate)
 }
 
-func checkKeyPair(certificate, key string) error {
-	if certificate == "" {
-		return nil
+// checkTLSFiles reads a pair and the authorities of a directive, where they are set.
+func checkTLSFiles(certificate, key, directive, authorities string) (err error) {
+	if certificate != "" {
+		_, err = certs.LoadPair(certificate, key)
 	}
-	if _, err := tls.LoadX509KeyPair(certificate, key); err != nil {
-		return fmt.Errorf("ssl_certificate %s with ssl_certificate_key %s: %w", certificate, key, err)
-	}
-	return nil
-}
-
-func checkAuthorities(directive, file string) error {
-	if file == "" {
-		return nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return fmt.Errorf("%s: %w", directive, err)
-	}
-	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
-		return fmt.Errorf("%s: %s has no PEM certificate", directive, file)
-	}
-	return nil
+	_, untrusted := certs.LoadAuthorities(directive, authorities)
+	return errors.Join(err, untrusted)
 }

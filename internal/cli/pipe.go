@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -26,11 +24,11 @@ var toolHeaders = []string{"destination", "content-length", "receipt", "transact
 
 // pipeFlags are the flags that tap, sink and drain share.
 type pipeFlags struct {
-	options       pipe.Options
-	address       string
-	headers       []string
-	reserved      []string // the headers that --header may not set
-	ca, cert, key string
+	options  pipe.Options
+	address  string
+	headers  []string
+	reserved []string // the headers that --header may not set
+	tls      tlsFlags
 }
 
 // addPipeFlags gives cmd the shared flags. It puts --header on the carrier frame.
@@ -44,9 +42,7 @@ func addPipeFlags(cmd *cobra.Command, carrier frame.Command) *pipeFlags {
 	flags.StringVar(&o.Login, "login", "", "log in as `NAME` (default $XTOMP_LOGIN)")
 	flags.StringVar(&o.Passcode, "passcode", "", "log in with `TEXT` (default $XTOMP_PASSCODE, which ps does not show)")
 	flags.StringVar(&o.Host, "host", "", "send `NAME` as the host header (default the host of --addr)")
-	flags.StringVar(&p.ca, "ca", "", "trust the authorities in this PEM `FILE`, not the system's")
-	flags.StringVar(&p.cert, "cert", "", "present the client certificate in this PEM `FILE`")
-	flags.StringVar(&p.key, "key", "", "read its key from this PEM `FILE` (default the certificate's file)")
+	p.tls.addTo(flags)
 	flags.DurationVar(&o.Timeout, "timeout", 30*time.Second, "give up on a broker that owes an answer for this `TIME`")
 	flags.StringArrayVarP(&p.headers, "header", "H", nil, "add `NAME:VALUE` to "+string(carrier)+" (repeatable)")
 	flags.BoolVarP(&o.JSON, "json", "j", false, "a line is a JSON record of a whole message, not a bare body")
@@ -79,32 +75,11 @@ func (p *pipeFlags) resolve(cmd *cobra.Command, destination string) (o pipe.Opti
 	if o.Address, err = client.ParseAddress(p.address); err != nil {
 		return o, err
 	}
-	o.TLS, err = p.tlsConfig(o.Address)
+	if !o.Address.Secure() && p.tls != (tlsFlags{}) {
+		return o, fmt.Errorf("--ca, --cert and --key need a tls:// or wss:// address, and %s is not encrypted", o.Address)
+	}
+	o.TLS, err = p.tls.load()
 	return o, err
-}
-
-func (p *pipeFlags) tlsConfig(a client.Address) (*tls.Config, error) {
-	if !a.Secure() && p.ca+p.cert+p.key != "" {
-		return nil, fmt.Errorf("--ca, --cert and --key need a tls:// or wss:// address, and %s is not encrypted", a)
-	}
-	config := new(tls.Config)
-	if p.ca != "" {
-		pem, err := os.ReadFile(p.ca)
-		if err != nil {
-			return nil, fmt.Errorf("--ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--ca: %s has no PEM certificate", p.ca)
-		}
-	}
-	if p.cert+p.key != "" {
-		pair, err := tls.LoadX509KeyPair(p.cert, cmp.Or(p.key, p.cert))
-		if err != nil {
-			return nil, fmt.Errorf("--cert and --key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 // oneArgument accepts exactly one argument, and names it if it is missing.

@@ -2,10 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"os"
@@ -17,6 +13,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
+
+	"xtomp/internal/stomptest"
 )
 
 func TestMain(m *testing.M) {
@@ -30,7 +28,7 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"await":   scriptAwait,
-			"keypair": scriptKeyPair,
+			"keypair": scriptKeyPair(stomptest.NewCertificate(t)),
 			"login":   scriptLogin,
 			"signal":  scriptSignal,
 		},
@@ -38,16 +36,11 @@ func TestScripts(t *testing.T) {
 }
 
 // scriptKeyPair is "keypair CERTIFICATE KEY", which writes a self-signed pair.
-func scriptKeyPair(ts *testscript.TestScript, _ bool, args []string) {
-	public, private, err := ed25519.GenerateKey(rand.Reader)
-	ts.Check(err)
-	template := new(x509.Certificate)
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	ts.Check(err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	ts.Check(err)
-	for i, block := range []*pem.Block{{Type: "CERTIFICATE", Bytes: certificate}, {Type: "PRIVATE KEY", Bytes: key}} {
-		ts.Check(os.WriteFile(ts.MkAbs(args[i]), pem.EncodeToMemory(block), 0o600))
+func scriptKeyPair(c stomptest.Certificate) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) {
+		for i, file := range []string{c.File, c.KeyFile} {
+			ts.Check(os.WriteFile(ts.MkAbs(args[i]), []byte(ts.ReadFile(file)), 0o600))
+		}
 	}
 }
 
