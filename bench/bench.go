@@ -10,10 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"runtime"
 
-	"xtomp/bench/internal/bare"
 	"xtomp/bench/internal/load"
 	"xtomp/bench/internal/proc"
 	"xtomp/bench/internal/report"
@@ -94,7 +92,3 @@ func reserveThreads() func() {
 	runtime.GOMAXPROCS(before + 4)
 	return func() { runtime.GOMAXPROCS(before) }
 }
-
-// ServeBareLoop serves the clients of l as the bare write loop, the yardstick
-// that [Compare] starts as "xtomp bench bare-loop". It returns when l fails.
-func ServeBareLoop(l net.Listener) error { return bare.Serve(l) }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"xtomp/bench"
+	"xtomp/internal/bare"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -103,7 +104,7 @@ func newBareLoopCommand() *cobra.Command {
 			}
 			defer l.Close()
 			fmt.Fprintf(cmd.ErrOrStderr(), "{\"message\":\"listening\",\"address\":%q}\n", l.Addr())
-			return bench.ServeBareLoop(l)
+			return bare.Serve(l)
 		},
 	}
 }

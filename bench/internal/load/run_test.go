@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"go.uber.org/goleak"
 
-	"xtomp/bench/internal/bare"
 	"xtomp/bench/internal/link"
 	"xtomp/bench/internal/wire"
+	"xtomp/internal/bare"
 	"xtomp/internal/client"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/coder/websocket"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"xtomp/bench/internal/bare"
 	"xtomp/bench/internal/wire"
+	"xtomp/internal/bare"
 	"xtomp/internal/client"
 )
 
