@@ -157,19 +157,3 @@ func (b *Broker) Addrs() []net.Addr {
 	}
 	return addrs
 }
-
-// onEachLoop runs a function on every loop and returns the results in their
-// order. The caller must hold running.
-func onEachLoop[T any](b *Broker, ask func(*dispatch.Dispatcher) T) []T {
-	var done sync.WaitGroup
-	results := make([]T, len(b.group.Loops()))
-	for i, d := range b.group.Loops() {
-		done.Add(1)
-		d.Post(func(d *dispatch.Dispatcher) {
-			defer done.Done()
-			results[i] = ask(d)
-		})
-	}
-	done.Wait()
-	return results
-}

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -9,8 +8,6 @@ import (
 	"xtomp/conf"
 	"xtomp/loop/internal/dispatch"
 )
-
-var errStopped = errors.New("the broker has stopped")
 
 // Reload puts a new configuration into force without dropping a connection,
 // except those that it no longer allows. Destinations that it leaves out stay
@@ -47,10 +44,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	b.settings.Store(settings)
 	b.tls.Store(tlsConfig)
 	b.limitSessions(cfg)
-	onEachLoop(b, func(d *dispatch.Dispatcher) bool {
-		d.Configure(settings)
-		return true
-	})
+	b.tellLoops(func(d *dispatch.Dispatcher) { d.Configure(settings) })
 	b.stats.reload()
 	return nil
 }

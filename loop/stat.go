@@ -97,12 +97,11 @@ func (b *Broker) publishStats(reports ...any) {
 		m, _ := dest.Encode(nil, []byte(dispatch.StatTopic), f.Add("content-type", "application/json"))
 		msgs = append(msgs, m)
 	}
-	onEachLoop(b, func(d *dispatch.Dispatcher) bool {
+	b.tellLoops(func(d *dispatch.Dispatcher) {
 		if d == b.group.Loops()[0] {
 			for _, m := range msgs {
 				d.Inject(dispatch.StatTopic, m)
 			}
 		}
-		return true
 	})
 }

@@ -24,7 +24,7 @@ func (b *Broker) Stop() {
 	b.repeatUntil(deadline, (*dispatch.Dispatcher).Dismiss)
 
 	discarded, abandoned := 0, 0
-	for _, counts := range onEachLoop(b, func(d *dispatch.Dispatcher) dispatch.Counts {
+	for _, counts := range askLoops(b, func(d *dispatch.Dispatcher) dispatch.Counts {
 		defer d.Abandon()
 		return d.Counts()
 	}) {
@@ -42,7 +42,7 @@ func (b *Broker) Stop() {
 // repeatUntil takes a step on every loop until all report that it is complete.
 func (b *Broker) repeatUntil(deadline time.Time, step func(*dispatch.Dispatcher) bool) {
 	pause := time.Millisecond
-	for slices.Contains(onEachLoop(b, step), false) && time.Now().Before(deadline) {
+	for slices.Contains(askLoops(b, step), false) && time.Now().Before(deadline) {
 		time.Sleep(min(pause, time.Until(deadline)))
 		pause = min(pause+pause/2, 50*time.Millisecond)
 	}

@@ -1,8 +1,6 @@
 package loop
 
 import (
-	"errors"
-	"sync"
 	"time"
 
 	"xtomp/loop/internal/dispatch"
@@ -37,9 +35,6 @@ type Totals struct {
 	BytesIn, BytesOut, Writes uint64
 }
 
-// ErrNotFound reports that there is no such destination or connection.
-var ErrNotFound = errors.New("not found")
-
 // Totals returns the broker's totals. It asks every loop, so an answer also
 // shows that none is stuck. Like all that inspects a broker, it fails once
 // [Broker.Stop] has begun.
@@ -58,7 +53,7 @@ func (b *Broker) totals() Totals {
 		Memory: g.Memory.Used(), MaxMemory: g.Memory.Limit(),
 		Logged: b.audit.written.Load(), Unlogged: b.audit.lost.Load(),
 	}
-	for _, c := range onEachLoop(b, (*dispatch.Dispatcher).Counts) {
+	for _, c := range askLoops(b, (*dispatch.Dispatcher).Counts) {
 		t.Connections, t.Opened = t.Connections+c.Connections, t.Opened+c.Opened
 		t.Topics, t.Queues, t.Depth = t.Topics+c.Topics, t.Queues+c.Queues, t.Depth+c.Depth
 		t.Accepted, t.Repeats = t.Accepted+c.Accepted, t.Repeats+c.Repeats
@@ -70,34 +65,4 @@ func (b *Broker) totals() Totals {
 		}
 	}
 	return t
-}
-
-// hold keeps the loops running until the caller unlocks running. It fails at
-// once during a drain, which may be long.
-func (b *Broker) hold() error {
-	if b.stopping.Err() != nil {
-		return errStopped
-	}
-	if b.running.RLock(); b.stopped {
-		b.running.RUnlock()
-		return errStopped
-	}
-	return nil
-}
-
-// surveyLoops is onEachLoop for an answer that takes many turns.
-func surveyLoops[T any](b *Broker, start func(d *dispatch.Dispatcher, done func(T))) []T {
-	var answered sync.WaitGroup
-	results := make([]T, len(b.group.Loops()))
-	for i, d := range b.group.Loops() {
-		answered.Add(1)
-		d.Post(func(d *dispatch.Dispatcher) {
-			start(d, func(result T) {
-				results[i] = result
-				answered.Done()
-			})
-		})
-	}
-	answered.Wait()
-	return results
 }

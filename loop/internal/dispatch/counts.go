@@ -27,7 +27,8 @@ type Counts struct {
 func (d *Dispatcher) Counts() Counts {
 	counts := d.counts
 	counts.Counts, counts.Connections, counts.Closes = d.table.Counts, len(d.conns), maps.Clone(counts.Closes)
-	counts.Discarded += d.counts.Discarded
+	// What never reached the table is counted here.
+	counts.Accepted, counts.Discarded = counts.Accepted+d.counts.Accepted, counts.Discarded+d.counts.Discarded
 	if d.shared != nil {
 		counts.Borrowed = len(d.shared.loans)
 	}

@@ -60,12 +60,6 @@ func (g *Group) Owner(s *Settings, name string) *Dispatcher {
 	return nil
 }
 
-// Shared reports whether a destination spans the cluster.
-func (s *Settings) Shared(name string) bool {
-	r := s.routes.Find([]byte(name))
-	return r != nil && r.Shared && !isReplyName([]byte(name))
-}
-
 // Destination describes one of the loop's destinations, even if a template has yet to make it.
 func (d *Dispatcher) Destination(name string) dest.Status {
 	if status, ok := d.table.Status(name); ok {

@@ -132,7 +132,7 @@ func (d *Dispatcher) deliverReplies(b *batch, name []byte, msgs []dest.Message) 
 	split := len(replyPrefix) + bytes.IndexByte(name[len(replyPrefix):], '/')
 	session, _ := frame.Number(name[len(replyPrefix):split])
 	if c := d.conns[uint64(session)]; c != nil && c.state == open {
-		d.table.Counts.Accepted += uint64(len(msgs))
+		d.counts.Accepted += uint64(len(msgs))
 		// The table has no part in it, so it takes a parcel with an audience of one.
 		to := &dest.Audience{Local: &audience{subs: []*subscription{c.subscriptionWithID(name[split:])}}}
 		d.parcelFor(d.index, b).add(run{msgs: msgs, audience: to, policy: disconnect})

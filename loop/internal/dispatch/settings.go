@@ -78,6 +78,18 @@ func newRoute(d conf.Destination) *route {
 	return r
 }
 
+// KindOf returns "topic", "queue" or "held topic".
+func KindOf(rule *dest.Rule) string {
+	switch {
+	case rule.Queue:
+		return "queue"
+	case rule.Hold > 0:
+		return "held topic"
+	default:
+		return "topic"
+	}
+}
+
 // Kind describes what a reload must not change about the destination with this
 // name. It is empty if there is no such destination.
 func (s *Settings) Kind(name string) string {
@@ -85,12 +97,7 @@ func (s *Settings) Kind(name string) string {
 	if r == nil {
 		return ""
 	}
-	kind := "topic"
-	if r.rule.Queue {
-		kind = "queue"
-	} else if r.rule.Hold > 0 {
-		kind = "held topic"
-	}
+	kind := KindOf(&r.rule)
 	if r.Shared {
 		kind = "shared " + kind
 	}
@@ -98,6 +105,18 @@ func (s *Settings) Kind(name string) string {
 		kind += " filtered by " + r.FilterHeader
 	}
 	return kind
+}
+
+// Shared reports whether a destination spans the cluster.
+func (s *Settings) Shared(name string) bool {
+	r := s.routes.Find([]byte(name))
+	return r != nil && r.Shared && !isReplyName([]byte(name))
+}
+
+// SharedQueue reports whether the cluster, not this broker, stores a destination's messages.
+func (s *Settings) SharedQueue(name string) bool {
+	r := s.routes.Find([]byte(name))
+	return r != nil && r.rule.Borrowed
 }
 
 // Configure puts settings into force on this loop, and cuts the clients that
