@@ -7,12 +7,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
-
-	"xtomp/limits"
 )
 
 // maxMessage has room for the largest STOMP frame, command and all.
-const maxMessage = limits.MessageSizeCeiling + limits.HeaderSizeCeiling + 1024
+const maxMessage = 256<<20 + 1<<20 + 1024
 
 // Closed is the end of a client's stream.
 type Closed struct {

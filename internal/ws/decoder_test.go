@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/gobwas/ws"
+
+	"xtomp/limits"
 )
 
 // sent returns a frame as a client sends it.
@@ -174,5 +176,11 @@ func BenchmarkDecode(b *testing.B) {
 				d.Decode(in, nil)
 			}
 		})
+	}
+}
+
+func TestTheLargestFrameFitsOneMessage(t *testing.T) {
+	if want := limits.MessageSizeCeiling + limits.HeaderSizeCeiling + 1024; maxMessage != want {
+		t.Errorf("maxMessage is %d, and the broker's ceilings call for %d", maxMessage, want)
 	}
 }

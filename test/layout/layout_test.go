@@ -1,0 +1,107 @@
+// Package layout_test keeps the packages' imports pointing one way.
+package layout_test
+
+import (
+	"go/build"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const root = "../.."
+
+// leaves import nothing of this module, and the broker's packages may import them.
+const leaves = `internal/auth internal/bare internal/certs internal/fifo internal/logging
+	internal/names internal/timers internal/version internal/ws `
+
+// mayImport lists what each part of the tree may import, beside the packages
+// beneath it. A part that is not here must be a leaf. Tests are free.
+var mayImport = map[string]string{
+	".":      "internal/cli",
+	"limits": "",
+	"frame":  "limits",
+	"conf":   leaves + "limits",
+	"dest":   leaves + "limits frame",
+	"loop":   leaves + "limits frame conf dest internal/uplink",
+	"bench":  "frame internal/client",
+
+	"internal/admin":     leaves + "limits frame conf loop internal/client internal/uplink",
+	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe",
+	"internal/client":    "limits frame",
+	"internal/cluster":   leaves + "limits frame conf loop internal/uplink",
+	"internal/pipe":      "limits frame internal/client",
+	"internal/stomptest": "conf loop", // not frame: it checks the broker with a parser of its own
+	"internal/uplink":    "limits frame",
+}
+
+// confined gives the one package that may import each of these libraries.
+var confined = map[string]string{
+	"github.com/panjf2000/gnet": "loop/internal/reactor",
+	"github.com/nats-io":        "internal/cluster",
+	"github.com/spf13/viper":    "conf",
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+// partOf returns the top-level directory of a package, or its own in internal.
+func partOf(dir string) string {
+	steps := strings.Split(dir, "/")
+	if steps[0] == "internal" {
+		return "internal/" + steps[1]
+	}
+	return steps[0]
+}
+
+// imports returns what each package imports, by its directory.
+func imports(t *testing.T) map[string][]string {
+	all := map[string][]string{}
+	err := fs.WalkDir(os.DirFS(root), ".", func(dir string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		if dir == "test" || dir != "." && strings.HasPrefix(dir, ".") {
+			return fs.SkipDir
+		}
+		if files, _ := filepath.Glob(filepath.Join(root, dir, "*.go")); len(files) == 0 {
+			return nil
+		}
+		p, err := build.ImportDir(filepath.Join(root, dir), 0)
+		all[dir] = p.Imports
+		return err
+	})
+	if err != nil || len(all) < len(mayImport) {
+		t.Fatalf("found %d packages (error: %v)", len(all), err)
+	}
+	return all
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for dir, paths := range imports(t) {
+		part := partOf(dir)
+		allowed, listed := mayImport[part]
+		if !listed && !slices.Contains(strings.Fields(leaves), part) {
+			t.Errorf("%s has no rule", part)
+		}
+		for _, path := range paths {
+			if own, ours := strings.CutPrefix(path, "xtomp/"); ours && !within(own, part) && !slices.Contains(strings.Fields(allowed), own) {
+				t.Errorf("%s may not import %s", dir, own)
+			}
+			for library, home := range confined {
+				if within(path, library) && dir != home {
+					t.Errorf("%s imports %s, which is for %s alone", dir, path, home)
+				}
+			}
+		}
+	}
+}
+
+func TestDestHasNoSocketsFilesOrLocks(t *testing.T) {
+	for _, path := range imports(t)["dest"] {
+		if within(path, "net") || within(path, "os") || path == "syscall" || path == "sync" {
+			t.Errorf("dest imports %s", path)
+		}
+	}
+}
