@@ -1,6 +1,6 @@
 // Package limits says how much a client may ask of the broker: the compiled
 // ceilings, the configurable limits beneath them, the error word that each
-// refusal carries, and the memory budget.
+// refusal carries, and the counters that keep memory and other totals in bounds.
 package limits
 
 import "time"

@@ -77,3 +77,20 @@ func TestConcurrentStoresNeverPassTheLimit(t *testing.T) {
 		t.Errorf("%d bytes were stored and %d are counted, want %d", stored.Load(), b.Used(), room)
 	}
 }
+
+func TestOneRefusalDoesNotCauseAnother(t *testing.T) {
+	var b limits.Budget
+	b.SetLimit(1 << 20)
+	var loops sync.WaitGroup
+	for range 4 {
+		loops.Go(func() {
+			for range 50_000 {
+				if b.Store(1<<20) || !b.Store(1) {
+					t.Error("took what does not fit, or refused what does")
+					return
+				}
+			}
+		})
+	}
+	loops.Wait()
+}

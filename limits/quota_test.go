@@ -1,7 +1,6 @@
 package limits_test
 
 import (
-	"sync"
 	"testing"
 
 	"xtomp/limits"
@@ -16,21 +15,4 @@ func TestQuotaStopsAtItsLimit(t *testing.T) {
 	if q.Add(-1); !q.Take() {
 		t.Error("what was given back cannot be taken again")
 	}
-}
-
-func TestOneRefusalDoesNotCauseAnother(t *testing.T) {
-	var b limits.Budget
-	b.SetLimit(1 << 20)
-	var loops sync.WaitGroup
-	for range 4 {
-		loops.Go(func() {
-			for range 50_000 {
-				if b.Store(1<<20) || !b.Store(1) {
-					t.Error("took what does not fit, or refused what does")
-					return
-				}
-			}
-		})
-	}
-	loops.Wait()
 }

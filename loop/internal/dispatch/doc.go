@@ -13,6 +13,17 @@
 //  5. flush.go writes each connection once, render.go making the bytes. They
 //     wait their turn in dirty.go, which then returns the publisher's credit.
 //
+// The other files, by subject:
+//
+//   - A loop: dispatcher.go, mailbox.go, group.go, settings.go, drain.go.
+//   - A connection: conn.go, session.go, connect.go, websocket.go, deadline.go, close.go.
+//   - Its other frames: subscribe.go, unsubscribe.go, ack.go, transaction.go, reply.go.
+//   - What a connection and its output are made of: subscriptions.go, output.go, parcel.go.
+//   - Checks on frames: headers.go, access.go.
+//   - Overload: pace.go, memory.go.
+//   - Operators: inspect.go, counts.go, stats.go.
+//   - A cluster: shared.go, which names its own.
+//
 // A [Dispatcher] and its connections belong to one loop. Mail may carry
 // pointers to another loop's things, but only as handles to be mailed back.
 package dispatch
