@@ -9,9 +9,9 @@ import (
 	"xtomp/limits"
 )
 
-// A lane is this node's part of a shared queue, for one filter value. It asks
-// the cluster for no more than its consumers have room for.
-type lane struct {
+// A sharedLane is this node's part of a shared queue, for one filter value. It
+// asks the cluster for no more than its consumers have room for.
+type sharedLane struct {
 	laneKey
 	upstream         uplink.Lane
 	consumers, loans int
@@ -27,7 +27,7 @@ type laneKey struct{ name, filter string }
 
 // A loan is a message that is in the local queue and belongs to the cluster.
 type loan struct {
-	lane    *lane
+	lane    *sharedLane
 	token   string
 	earlier int
 }
@@ -46,7 +46,7 @@ func (s *shared) enter(sub *subscription, r *route) {
 	key := laneKey{sub.name, sub.filter}
 	l := s.lanes[key]
 	if l == nil {
-		l = &lane{laneKey: key}
+		l = &sharedLane{laneKey: key}
 		s.lanes[key] = l
 		s.d.group.Memory.Add(limits.Stored, laneCost)
 		l.upstream = s.link.Open(queueOf(key.name, r), key.filter, func(loans []uplink.Loan, ended bool) {
@@ -82,7 +82,7 @@ func (s *shared) wrote(sub *subscription) {
 	}
 }
 
-func (s *shared) touch(l *lane) {
+func (s *shared) touch(l *sharedLane) {
 	if !l.touched {
 		l.touched, s.touched = true, append(s.touched, l)
 	}
@@ -90,7 +90,7 @@ func (s *shared) touch(l *lane) {
 
 // involve makes the current errand's receipts wait until the cluster knows
 // what has happened at a lane.
-func (s *shared) involve(l *lane) {
+func (s *shared) involve(l *sharedLane) {
 	if e, n := s.current, len(l.waiting); e != nil && (n == 0 || l.waiting[n-1] != e) {
 		e.waits++
 		l.waiting = append(l.waiting, e)
@@ -99,7 +99,7 @@ func (s *shared) involve(l *lane) {
 }
 
 // borrow puts what a pull brought into the local queue.
-func (s *shared) borrow(l *lane, loans []uplink.Loan, ended bool) {
+func (s *shared) borrow(l *sharedLane, loans []uplink.Loan, ended bool) {
 	d, name := s.d, []byte(l.name)
 	room := len(loans)
 	if d.draining || l.consumers == 0 {
@@ -137,7 +137,7 @@ func (s *shared) borrow(l *lane, loans []uplink.Loan, ended bool) {
 	d.carryOut()
 }
 
-func (s *shared) end(l *lane, outcome uplink.Outcome) {
+func (s *shared) end(l *sharedLane, outcome uplink.Outcome) {
 	l.loans--
 	s.d.group.Memory.Add(limits.Stored, -loanCost)
 	l.outcomes = append(l.outcomes, outcome)
@@ -210,7 +210,7 @@ func (s *shared) report() (due time.Duration) {
 	return s.retryAt
 }
 
-func (s *shared) tend(l *lane) {
+func (s *shared) tend(l *sharedLane) {
 	d := s.d
 	messages, bytes := d.table.Room(l.name, l.filter, pullMessages)
 	if d.draining {

@@ -34,7 +34,7 @@ func (s *shared) watch(name string, a *dest.Audience) (complete uint64) {
 	}
 	if in.subscriptions++; !in.confirmed {
 		s.current.waits++
-		s.current.line.joining++
+		s.current.pipeline.joining++
 		in.waiting = append(in.waiting, s.current)
 	}
 	if r := s.d.settings.routes.Find([]byte(name)); r != nil && r.keepsMessages() {
@@ -46,9 +46,9 @@ func (s *shared) watch(name string, a *dest.Audience) (complete uint64) {
 func (s *shared) confirm(in *interest) {
 	in.confirmed = true
 	for _, e := range in.waiting {
-		e.line.joining--
+		e.pipeline.joining--
 		s.proceed(e)
-		s.advance(e.line)
+		s.advance(e.pipeline)
 	}
 	in.waiting = nil
 }
@@ -81,9 +81,9 @@ func (s *shared) watchKept() {
 	}
 }
 
-// admit counts messages from other nodes against their window. If they fit, it
+// takeWindow counts messages from other nodes against their window. If they fit, it
 // returns the function that takes them off again.
-func (s *shared) admit(name string, msgs []uplink.Message) (leave func()) {
+func (s *shared) takeWindow(name string, msgs []uplink.Message) (release func()) {
 	const bookkeeping = 512
 	memory, size := &s.d.group.Memory, bookkeeping+len(name)
 	for i := range msgs {
@@ -119,18 +119,18 @@ func (d *Dispatcher) after(loops []int, done func()) {
 
 // Publish is [uplink.Node.Publish].
 func (s *shared) Publish(topic string, msgs []uplink.Message, gap bool) bool {
-	leave := s.admit(topic, msgs)
-	if leave != nil {
+	release := s.takeWindow(topic, msgs)
+	if release != nil {
 		s.d.Post(func(d *Dispatcher) {
 			var loops []int
-			defer func() { d.after(loops, leave) }()
+			defer func() { d.after(loops, release) }()
 			if gap {
 				s.flag(topic)
 			}
 			loops = s.receive([]byte(topic), msgs)
 		})
 	}
-	return leave != nil
+	return release != nil
 }
 
 // receive returns the loops that it has given something to fan out.
@@ -176,19 +176,19 @@ func (s *shared) batchOf(to *target, msgs []uplink.Message) *batch {
 
 // Reply is [uplink.Node.Reply]. Only this node can check the name's signature.
 func (s *shared) Reply(name string, msgs []uplink.Message) bool {
-	leave := s.admit(name, msgs)
-	if leave == nil {
+	release := s.takeWindow(name, msgs)
+	if release == nil {
 		return false
 	}
 	s.d.Post(func(d *Dispatcher) {
 		to := &target{written: []byte(name)}
 		if !isReplyName(to.written) || d.resolveReply(0, to) != nil || to.kind != opReply || to.owner == d.index {
 			d.counts.Discarded += uint64(len(msgs))
-			leave()
+			release()
 			return
 		}
 		d.sendBatch(to.owner, s.batchOf(to, msgs))
-		d.after([]int{to.owner}, leave)
+		d.after([]int{to.owner}, release)
 	})
 	return true
 }

@@ -7,11 +7,11 @@ import (
 	"xtomp/limits"
 )
 
-// A line is one connection's batches for shared destinations. Their ops are
+// A pipeline is one connection's batches for shared destinations. Their ops are
 // done in order, and a SEND is done only once the cluster has answered for it,
 // so nothing behind a refused one takes effect. All the SENDs that are waiting
 // go out together, which makes a long round trip cost latency but not speed.
-type line struct {
+type pipeline struct {
 	conn    *Conn // nil for the broker's own messages
 	errands fifo.Queue[*errand]
 	sending bool
@@ -23,18 +23,18 @@ type line struct {
 	refusal        *limits.Error
 }
 
-// An errand is a batch on its line.
+// An errand is a batch on its pipeline.
 type errand struct {
 	*batch
-	line  *line
-	next  int // the first op that is not done
-	waits int // what must happen before its answer: its ops, and each confirmation
-	seq   uint64
-	err   *limits.Error
-	then  func(*limits.Error) // hears the answer, where no client does
+	pipeline *pipeline
+	next     int // the first op that is not done
+	waits    int // what must happen before its answer: its ops, and each confirmation
+	seq      uint64
+	err      *limits.Error
+	then     func(*limits.Error) // hears the answer, where no client does
 }
 
-// maxSending bounds the lines that the link works for at one time.
+// maxSending bounds the pipelines that the link works for at one time.
 const maxSending = 1024
 
 func (o *op) isSend() bool { return o.kind == opPublish || o.kind == opForward }
@@ -47,28 +47,28 @@ func (s *shared) accept(b *batch, then func(*limits.Error)) {
 	if b.flight != nil {
 		conn = b.flight.conn
 	}
-	l := s.lines[conn]
-	if l == nil {
-		l = &line{conn: conn}
-		s.lines[conn] = l
+	p := s.pipelines[conn]
+	if p == nil {
+		p = &pipeline{conn: conn}
+		s.pipelines[conn] = p
 	}
-	l.errands.Push(&errand{batch: b, line: l, waits: 1, then: then})
-	s.advance(l)
+	p.errands.Push(&errand{batch: b, pipeline: p, waits: 1, then: then})
+	s.advance(p)
 }
 
-// advance does a line's ops until one must wait for the cluster.
-func (s *shared) advance(l *line) {
-	for !l.sending && l.errands.Len() > 0 {
-		e := *l.errands.At(0)
+// advance does a pipeline's ops until one must wait for the cluster.
+func (s *shared) advance(p *pipeline) {
+	for !p.sending && p.errands.Len() > 0 {
+		e := *p.errands.At(0)
 		if !s.work(e) {
-			s.ship(l)
+			s.ship(p)
 			return
 		}
-		l.errands.Pop()
+		p.errands.Pop()
 		s.proceed(e)
 	}
-	if l.errands.Len() == 0 && l.joining == 0 {
-		delete(s.lines, l.conn)
+	if p.errands.Len() == 0 && p.joining == 0 {
+		delete(s.pipelines, p.conn)
 	}
 }
 
@@ -81,7 +81,7 @@ func (s *shared) work(e *errand) bool {
 	}()
 	for ; e.next < len(e.ops); e.next++ {
 		o := &e.ops[e.next]
-		if o.isSend() && e.line.covered == 0 && e.allows(o) {
+		if o.isSend() && e.pipeline.covered == 0 && e.allows(o) {
 			return false
 		}
 		s.d.effort += 10 * int(1+o.to-o.from)
@@ -96,18 +96,18 @@ func (s *shared) work(e *errand) bool {
 }
 
 func (s *shared) do(e *errand, o *op) (done int, err *limits.Error) {
-	d, l := s.d, e.line
+	d, p := s.d, e.pipeline
 	defer func() {
 		if fault := d.recovered(recover()); fault != nil {
 			err = fault
 		}
 	}()
 	msgs := e.msgs[o.from:o.to]
-	if o.isSend() && l.covered > 0 {
-		if l.taken < len(msgs) {
-			msgs, err = msgs[:l.taken], l.refusal
+	if o.isSend() && p.covered > 0 {
+		if p.taken < len(msgs) {
+			msgs, err = msgs[:p.taken], p.refusal
 		}
-		l.covered, l.taken = l.covered-1, l.taken-len(msgs)
+		p.covered, p.taken = p.covered-1, p.taken-len(msgs)
 	}
 	switch {
 	case !e.allows(o):
@@ -138,34 +138,34 @@ func (s *shared) publish(b *batch, o *op, msgs []dest.Message) (int, *limits.Err
 	return len(msgs), nil
 }
 
-// ship gives the link the SENDs at the front of a line. They follow its
+// ship gives the link the SENDs at the front of a pipeline. They follow its
 // SUBSCRIBEs, so that a reply from another node cannot beat its subscription.
-func (s *shared) ship(l *line) {
-	if l.joining > 0 {
+func (s *shared) ship(p *pipeline) {
+	if p.joining > 0 {
 		return
 	}
-	if l.sending = true; s.sending >= maxSending {
-		s.deferred.Push(l)
+	if p.sending = true; s.sending >= maxSending {
+		s.deferred.Push(p)
 		return
 	}
-	shipments := s.gather(l)
+	shipments := s.gather(p)
 	s.sending++
 	s.link.Send(shipments, func(taken int, err *limits.Error) {
 		s.d.Post(func(*Dispatcher) {
 			s.sending--
-			l.sending, l.covered, l.taken, l.refusal = false, len(shipments), taken, err
+			p.sending, p.covered, p.taken, p.refusal = false, len(shipments), taken, err
 			for s.sending < maxSending && s.deferred.Len() > 0 {
 				s.ship(s.deferred.Pop())
 			}
-			s.advance(l)
+			s.advance(p)
 		})
 	})
 }
 
 // gather looks past ACKs, which must wait for earlier SENDs but hold up no later one.
-func (s *shared) gather(l *line) (shipments []uplink.Shipment) {
-	for i := range l.errands.Len() {
-		e := *l.errands.At(i)
+func (s *shared) gather(p *pipeline) (shipments []uplink.Shipment) {
+	for i := range p.errands.Len() {
+		e := *p.errands.At(i)
 		for j := e.next; j < len(e.ops); j++ {
 			switch o := &e.ops[j]; {
 			case o.kind == opCall || !e.allows(o):
@@ -174,7 +174,7 @@ func (s *shared) gather(l *line) (shipments []uplink.Shipment) {
 				shipments = append(shipments, s.shipment(o, e.msgs[o.from:o.to]))
 			}
 		}
-		if l.conn == nil {
+		if p.conn == nil {
 			break // one refusal must not cost the broker its other messages
 		}
 	}

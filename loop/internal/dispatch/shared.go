@@ -23,10 +23,10 @@ type shared struct {
 	d    *Dispatcher
 	link uplink.Link
 
-	lines    map[*Conn]*line
-	current  *errand           // the one whose op is being done
-	sending  int               // lines that the link is working for
-	deferred fifo.Queue[*line] // those that wait because there are too many
+	pipelines map[*Conn]*pipeline
+	current   *errand               // the one whose op is being done
+	sending   int                   // pipelines that the link is working for
+	deferred  fifo.Queue[*pipeline] // those that wait because there are too many
 
 	interests map[string]*interest   // by name or wildcard
 	audiences map[*dest.Audience]int // with their members
@@ -35,18 +35,18 @@ type shared struct {
 	inbound   atomic.Int64           // bytes from other nodes that loops have yet to fan out
 	send      frame.Frame            // for reading them
 
-	lanes   map[laneKey]*lane
+	lanes   map[laneKey]*sharedLane
 	loans   map[uint64]loan // by message id
-	touched []*lane         // those with something to tell the link
-	starved []*lane         // those that may pull again at retryAt
+	touched []*sharedLane   // those with something to tell the link
+	starved []*sharedLane   // those that may pull again at retryAt
 	retryAt time.Duration
 }
 
 func newShared(d *Dispatcher, link uplink.Link) *shared {
 	return &shared{
-		d: d, link: link, lines: map[*Conn]*line{},
+		d: d, link: link, pipelines: map[*Conn]*pipeline{},
 		interests: map[string]*interest{}, audiences: map[*dest.Audience]int{}, standing: map[string]bool{},
-		lanes: map[laneKey]*lane{}, loans: map[uint64]loan{},
+		lanes: map[laneKey]*sharedLane{}, loans: map[uint64]loan{},
 	}
 }
 
