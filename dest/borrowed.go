@@ -1,5 +1,7 @@
 package dest
 
+import "time"
+
 // A queue under [Rule.Borrowed] is only the near end of one that is kept
 // elsewhere. Its caller publishes no more than [Table.Room] allows, and learns
 // from [Effects.Released] what became of each message.
@@ -10,6 +12,8 @@ type Release struct {
 	// Returned is set if it is still to be delivered. Otherwise it was
 	// acknowledged, purged or given up on.
 	Returned bool
+	// Delay is how long it should rest first, after a NACK.
+	Delay time.Duration
 }
 
 // Room returns how many messages, and how many bytes, the consumers with this
@@ -37,7 +41,7 @@ func (t *Table) Return(name, filter string) {
 	}
 	l := q.waiting.front.value.lane
 	for q.waiting.front != nil {
-		t.giveBack(q.waiting.front)
+		t.giveBack(q.waiting.front, false)
 	}
 	t.tidyLane(l)
 	t.tidy(l.of)
@@ -57,7 +61,11 @@ func (t *Table) findQueue(name, filter string) *queue {
 	}
 }
 
-func (t *Table) giveBack(n *queued) {
+// giveBack takes each delivery for a NACK, since the lender counts nothing finer.
+func (t *Table) giveBack(n *queued, nacked bool) {
 	t.remove(n)
-	t.Effects.Released[len(t.Effects.Released)-1].Returned = true
+	release := &t.Effects.Released[len(t.Effects.Released)-1]
+	if release.Returned = true; nacked {
+		release.Delay = restAfter(int(n.value.Deliveries))
+	}
 }

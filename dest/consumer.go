@@ -96,7 +96,7 @@ func (t *Table) Nack(connection, id uint64, requeue bool) {
 	}
 	refused := span(first, last)
 	if requeue {
-		t.takeBack(refused)
+		t.takeBack(refused, true)
 	}
 	for _, n := range refused {
 		if requeue {
@@ -126,7 +126,7 @@ func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 		}
 		return started && finishing && c.Ack == AckAuto
 	})
-	t.takeBack(returned)
+	t.takeBack(returned, false)
 	if wasActive {
 		t.removeSubscriber(l)
 	}

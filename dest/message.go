@@ -103,16 +103,6 @@ func (m *Message) Frame() *frame.Frame {
 	return f.Clone()
 }
 
-// Text returns the part of Data that the publisher wrote: its header lines, the
-// empty line and the body.
-func (m *Message) Text() []byte {
-	text := m.Data[:len(m.Data)-1]
-	for range 3 { // message-id, destination and content-length
-		text = text[bytes.IndexByte(text, '\n')+1:]
-	}
-	return text
-}
-
 // header returns the value of a header, which may point into Data.
 func (m *Message) header(name string) (value []byte, ok bool) {
 	for line := range bytes.SplitSeq(m.Data, []byte("\n")) {

@@ -102,12 +102,12 @@ func (t *Table) abandon(n *queued, why reason) {
 
 // takeBack returns messages from their holder to the front of the queue, in
 // the order given, unless they have used up their deliveries.
-func (t *Table) takeBack(returned []*queued) {
+func (t *Table) takeBack(returned []*queued, nacked bool) {
 	for _, n := range returned {
 		if most := n.value.lane.of.rule.MaxDeliveries; most > 0 && int(n.value.Deliveries) >= most {
 			t.abandon(n, exhausted)
 		} else if n.value.lane.of.rule.Borrowed {
-			t.giveBack(n)
+			t.giveBack(n, nacked)
 		}
 	}
 	for _, n := range slices.Backward(returned) {
@@ -123,8 +123,8 @@ func (t *Table) putFirst(n *queued) {
 	t.alarms.Set(&n.value.alarm, n.value.Expires)
 }
 
-// BackOff returns how long a message rests after so many NACKs.
-func BackOff(nacks int) time.Duration {
+// restAfter returns how long a message rests after so many NACKs.
+func restAfter(nacks int) time.Duration {
 	const first, longest = 10 * time.Millisecond, 5 * time.Second
 	if nacks < 2 {
 		return 0
@@ -138,7 +138,7 @@ func (t *Table) backOff(n *queued) {
 	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
 		n.unlink()
 		e.lane.queue.delayed.pushBack(n)
-		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+BackOff(int(e.nacks))))
+		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
 	}
 }
 

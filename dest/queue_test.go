@@ -2,6 +2,7 @@ package dest_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -257,4 +258,21 @@ func TestPurgeLeavesConsumersWhatTheyHold(t *testing.T) {
 		send a b c -> X:a
 		purge      -> 2
 		nack X a   -> X:a#2`)
+}
+
+func TestABorrowedMessageRestsOnlyAfterARepeatedNack(t *testing.T) {
+	s := newStage(t, dest.Rule{Queue: true, Borrowed: true}).play("consume X ack=each")
+	msgs := s.messages(parseArguments([]string{"first", "third", "cancelled"}))
+	msgs[1].Deliveries, msgs[2].Deliveries = 2, 2
+	if _, err := s.table.Publish([]byte("d"), msgs); err != nil {
+		t.Fatal(err)
+	}
+	c := s.consumers["X"]
+	s.table.Nack(c.Connection, 0, true)
+	s.table.Nack(c.Connection, 1, true)
+	s.table.Cancel(&c.Consumer, false, false)
+	want := []dest.Release{{ID: 0, Returned: true}, {ID: 1, Returned: true, Delay: 20 * time.Millisecond}, {ID: 2, Returned: true}}
+	if got := s.table.Effects.Released; !slices.Equal(got, want) {
+		t.Errorf("released %+v, want %+v", got, want)
+	}
 }

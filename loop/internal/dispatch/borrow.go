@@ -27,9 +27,8 @@ type laneKey struct{ name, filter string }
 
 // A loan is a message that is in the local queue and belongs to the cluster.
 type loan struct {
-	lane    *sharedLane
-	token   string
-	earlier int
+	lane  *sharedLane
+	token string
 }
 
 const (
@@ -120,7 +119,7 @@ func (s *shared) borrow(l *sharedLane, loans []uplink.Loan, ended bool) {
 	d.effort += 30 * len(loans)
 	d.number(b.msgs)
 	for i, m := range b.msgs {
-		s.loans[m.ID] = loan{l, loans[i].Token, loans[i].Earlier}
+		s.loans[m.ID] = loan{l, loans[i].Token}
 	}
 
 	kept, delay := 0, time.Duration(0)
@@ -145,7 +144,7 @@ func (s *shared) end(l *sharedLane, outcome uplink.Outcome) {
 }
 
 // collect ends the loans of the messages that have left the table.
-func (s *shared) collect(nacked bool) {
+func (s *shared) collect() {
 	effects := &s.d.table.Effects
 	if len(effects.Released) == 0 {
 		return
@@ -157,11 +156,7 @@ func (s *shared) collect(nacked bool) {
 			continue // it is being buried
 		}
 		delete(s.loans, gone.ID)
-		outcome := uplink.Outcome{Token: lent.token, Returned: gone.Returned}
-		if nacked && gone.Returned {
-			outcome.Delay = dest.BackOff(lent.earlier + 1)
-		}
-		s.end(lent.lane, outcome)
+		s.end(lent.lane, uplink.Outcome{Token: lent.token, Returned: gone.Returned, Delay: gone.Delay})
 	}
 	effects.Released = effects.Released[:0]
 }

@@ -114,7 +114,7 @@ func (s *shared) do(e *errand, o *op) (done int, err *limits.Error) {
 		return 0, nil
 	case !o.isSend():
 		done, err = d.do(e.batch, o)
-		s.collect(o.kind == opNack)
+		s.collect()
 		return done, err
 	case len(msgs) > 0 && o.kind == opPublish:
 		if done, refusal := s.publish(e.batch, o, msgs); refusal != nil {

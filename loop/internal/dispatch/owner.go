@@ -103,7 +103,7 @@ func (d *Dispatcher) pack(b *batch, topic []byte, r *route) {
 func (d *Dispatcher) carryOut() {
 	d.sendParcels()
 	if d.shared != nil {
-		d.shared.collect(false)
+		d.shared.collect()
 	}
 	effects := &d.table.Effects
 	for _, consumer := range effects.Served {

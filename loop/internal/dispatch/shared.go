@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"bytes"
 	"sync/atomic"
 	"time"
 
@@ -60,7 +61,7 @@ func (s *shared) later(run func()) func() {
 
 // export returns a message as other nodes get it. It shares m's memory.
 func (s *shared) export(m *dest.Message, r *route) uplink.Message {
-	out, expires := uplink.Message{Text: m.Text(), Dead: m.Dead}, m.Expires
+	out, expires := uplink.Message{Text: publisherText(m), Dead: m.Dead}, m.Expires
 	if r.rule.Borrowed && r.Expiry > 0 && (expires == 0 || expires > s.d.now+r.Expiry) {
 		expires = s.d.now + r.Expiry
 	}
@@ -69,6 +70,16 @@ func (s *shared) export(m *dest.Message, r *route) uplink.Message {
 		out.Expires = now.Add(expires - s.d.group.clock(now)).UnixMilli()
 	}
 	return out
+}
+
+// publisherText returns the part of a message that its publisher wrote: the
+// header lines, the empty line and the body.
+func publisherText(m *dest.Message) []byte {
+	text := m.Data[:len(m.Data)-1]
+	for range 3 { // message-id, destination and content-length
+		text = text[bytes.IndexByte(text, '\n')+1:]
+	}
+	return text
 }
 
 // adopt adds another node's message to a batch's memory, as if it were sent here.
