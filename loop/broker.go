@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
+	"xtomp/internal/startup"
 	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
@@ -38,9 +39,8 @@ type Broker struct {
 	stats    stats
 
 	// These are nil for a lone broker.
-	newLink func(*conf.Cluster, zerolog.Logger) (uplink.Link, error)
-	link    uplink.Link
-	shared  *plainHost
+	link   uplink.Link
+	shared *plainHost
 
 	settings  atomic.Pointer[dispatch.Settings]
 	tls       atomic.Pointer[tls.Config]
@@ -58,22 +58,23 @@ type Broker struct {
 }
 
 // An Option changes how [Start] runs a broker.
-type Option func(*Broker)
+type Option func(*startup.Options)
 
 // WithLogger has the broker write its log there. By default it logs nothing.
-func WithLogger(log zerolog.Logger) Option { return func(b *Broker) { b.log = log } }
+func WithLogger(log zerolog.Logger) Option { return func(o *startup.Options) { o.Log = log } }
 
 // Start checks the configuration and serves it until [Broker.Stop]. It leaves
 // to its caller the directives that concern a whole process: error_log, pid,
 // worker_rlimit_nofile and admin_listen.
 func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
-	b := &Broker{log: zerolog.Nop()}
+	options := startup.Options{Log: zerolog.Nop()}
 	for _, opt := range opts {
-		opt(b)
+		opt(&options)
 	}
+	b := &Broker{log: options.Log}
 	cfg, tlsConfig, err := prepare(cfg)
 	if err == nil {
-		err = b.prepareLink(cfg)
+		err = b.prepareLink(cfg, options)
 	}
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
+	"xtomp/internal/uplink"
 	"xtomp/loop"
 )
 
@@ -25,6 +26,7 @@ var embedded embed.FS
 // A Server serves the admin routes of one broker.
 type Server struct {
 	broker   *loop.Broker
+	link     LinkStatus
 	log      zerolog.Logger
 	settings atomic.Pointer[settings]
 
@@ -33,6 +35,9 @@ type Server struct {
 	connections atomic.Int32
 	served      chan struct{}
 }
+
+// LinkStatus describes the broker's connection to its cluster, if it is part of one.
+type LinkStatus func() (status uplink.Status, clustered bool)
 
 // settings are what a reload replaces.
 type settings struct {
@@ -44,8 +49,8 @@ type settings struct {
 const maxConnections = 64
 
 // Serve serves on l until [Server.Close].
-func Serve(l net.Listener, broker *loop.Broker, cfg *conf.Config, log zerolog.Logger) *Server {
-	s := &Server{broker: broker, log: log, addr: l.Addr(), served: make(chan struct{})}
+func Serve(l net.Listener, broker *loop.Broker, link LinkStatus, cfg *conf.Config, log zerolog.Logger) *Server {
+	s := &Server{broker: broker, link: link, log: log, addr: l.Addr(), served: make(chan struct{})}
 	s.Reload(cfg)
 	s.http = http.Server{
 		Handler:           s.guard(s.routes()),

@@ -38,9 +38,10 @@ func start(t *testing.T, directives string) *fixture {
 	cfg := stomptest.Config(t, destinations+directives)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	stomptest.Must(t, err)
-	f := &fixture{Broker: stomptest.Serve(t, cfg, cluster.Join()), t: t, url: "http://" + l.Addr().String()}
+	var member cluster.Member
+	f := &fixture{Broker: stomptest.Serve(t, cfg, member.Join()), t: t, url: "http://" + l.Addr().String()}
 	f.client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: stomptest.Patience}
-	f.server = Serve(l, f.Broker.Broker, cfg, zerolog.New(f.Log))
+	f.server = Serve(l, f.Broker.Broker, member.Link, cfg, zerolog.New(f.Log))
 	t.Cleanup(f.server.Close)
 	return f
 }

@@ -54,7 +54,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 
-	if link, clustered := c.broker.Link(); clustered {
+	if link, clustered := c.link(); clustered {
 		connected := 0.0
 		if link.Connected {
 			connected = 1

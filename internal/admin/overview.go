@@ -20,7 +20,7 @@ func (s *Server) health(*http.Request) (any, error) {
 	if _, err := s.broker.Totals(); err != nil {
 		return nil, err
 	}
-	switch link, clustered := s.broker.Link(); {
+	switch link, clustered := s.link(); {
 	case !clustered:
 		return health{Status: "ok"}, nil
 	case link.Connected:
@@ -78,7 +78,7 @@ func (s *Server) overview(*http.Request) (any, error) {
 		Accepted: t.Accepted, Repeats: t.Repeats, Delivered: t.Delivered, Dropped: t.Dropped, Expired: t.Expired,
 		Discarded: t.Discarded, Logged: t.Logged, Unlogged: t.Unlogged, BytesIn: t.BytesIn, BytesOut: t.BytesOut,
 	}
-	if link, clustered := s.broker.Link(); clustered {
+	if link, clustered := s.link(); clustered {
 		o.Cluster = &clusterLink{link.Connected, link.Server, link.Reconnects, link.Error}
 	}
 	return o, err

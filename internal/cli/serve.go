@@ -83,13 +83,14 @@ func (s *server) start(cfg *conf.Config) (err error) {
 			return fmt.Errorf("admin_listen: %w", skipped)
 		}
 	}
-	s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger), cluster.Join())
+	var member cluster.Member
+	s.broker, err = loop.Start(cfg, loop.WithLogger(s.log.Logger), member.Join())
 	switch {
 	case err != nil && l != nil:
 		_ = l.Close()
 	case err != nil:
 	case l != nil:
-		s.admin = admin.Serve(l, s.broker, cfg, s.log.Logger)
+		s.admin = admin.Serve(l, s.broker, member.Link, cfg, s.log.Logger)
 		s.log.Info().Str("url", "http://"+s.admin.Addr().String()+"/").Msg("serving the console")
 	case skipped != nil:
 		s.log.Warn().Err(skipped).Msg("going on without the console; choose its address with --admin-listen")

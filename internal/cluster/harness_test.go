@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"xtomp/conf"
 	"xtomp/internal/stomptest"
 )
 
@@ -199,6 +200,7 @@ func (c *cable) cut() {
 
 type broker struct {
 	*stomptest.Broker
+	*Member
 	t *testing.T
 }
 
@@ -206,7 +208,13 @@ type broker struct {
 func startBroker(t *testing.T, cluster, directives string) broker {
 	t.Helper()
 	cfg := stomptest.Config(t, fmt.Sprintf("cluster { %s } %s", cluster, directives))
-	return broker{stomptest.Serve(t, cfg, join(testAckWait)), t}
+	return serveMember(t, cfg, testAckWait)
+}
+
+func serveMember(t *testing.T, cfg *conf.Config, ackWait time.Duration) broker {
+	t.Helper()
+	m := &Member{ackWait: ackWait}
+	return broker{stomptest.Serve(t, cfg, m.Join()), m, t}
 }
 
 func urls(cables ...*cable) string {

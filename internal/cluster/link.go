@@ -16,17 +16,7 @@ import (
 	"xtomp/conf"
 	"xtomp/internal/uplink"
 	"xtomp/limits"
-	"xtomp/loop"
 )
-
-// Join lets a broker serve its cluster block, if it has one.
-func Join() loop.Option { return join(10 * time.Second) }
-
-func join(ackWait time.Duration) loop.Option {
-	return loop.WithLink(func(cfg *conf.Cluster, log zerolog.Logger) (uplink.Link, error) {
-		return newLink(cfg, log, ackWait)
-	})
-}
 
 func newLink(cfg *conf.Cluster, log zerolog.Logger, ackWait time.Duration) (uplink.Link, error) {
 	options, err := connectOptions(cfg)

@@ -86,8 +86,8 @@ func TestStartFailsClearly(t *testing.T) {
 		options     []loop.Option
 	}{
 		{"", "cannot serve a cluster block", nil},
-		{"credentials /no/such.creds;", "cluster: credentials /no/such.creds", []loop.Option{Join()}},
-		{"ssl_trusted_certificate /no/such.pem;", "cluster: ssl_trusted_certificate /no/such.pem", []loop.Option{Join()}},
+		{"credentials /no/such.creds;", "cluster: credentials /no/such.creds", []loop.Option{new(Member).Join()}},
+		{"ssl_trusted_certificate /no/such.pem;", "cluster: ssl_trusted_certificate /no/such.pem", []loop.Option{new(Member).Join()}},
 	} {
 		if _, err := loop.Start(stomptest.Config(t, "cluster {"+nowhere+c.block+"}"+topics), c.options...); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("want %q, got %v", c.want, err)

@@ -63,7 +63,7 @@ func TestUnacknowledgedMessagesGoToAnotherNode(t *testing.T) {
 			t.Parallel()
 			n := startNATS(t)
 			// With this wait, only handing them back can bring them in time.
-			a := broker{stomptest.Serve(t, stomptest.Config(t, "cluster {"+urls(n.clients)+"}"+queues), join(time.Hour)), t}
+			a := serveMember(t, stomptest.Config(t, "cluster {"+urls(n.clients)+"}"+queues), time.Hour)
 			a.await(true)
 			first := a.Connect().Subscribe("0", "/queue/q", "ack:client")
 			a.Connect().SendEach("/queue/q", "1", "2", "3")

@@ -60,10 +60,14 @@ type Lane interface {
 
 // A Status describes a link's connection.
 type Status struct {
-	Connected  bool
-	Server     string
+	// Connected is set while shared destinations can be reached.
+	Connected bool
+	// Server is the address of the server in use, without credentials.
+	Server string
+	// Reconnects counts the times that the connection was made again.
 	Reconnects uint64
-	Error      string
+	// Error says why it is not connected.
+	Error string
 }
 
 // A Kind says what a shipment is for.

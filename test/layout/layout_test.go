@@ -25,14 +25,15 @@ var mayImport = map[string]string{
 	"frame":  "limits",
 	"conf":   leaves + "limits",
 	"dest":   leaves + "limits frame",
-	"loop":   leaves + "limits frame conf dest internal/uplink",
+	"loop":   leaves + "limits frame conf dest internal/startup internal/uplink",
 	"bench":  "frame internal/client",
 
 	"internal/admin":     leaves + "limits frame conf loop internal/client internal/uplink",
 	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe",
 	"internal/client":    "limits frame",
-	"internal/cluster":   leaves + "limits frame conf loop internal/uplink",
+	"internal/cluster":   leaves + "limits frame conf loop internal/startup internal/uplink",
 	"internal/pipe":      "limits frame internal/client",
+	"internal/startup":   "conf internal/uplink",
 	"internal/stomptest": "conf loop", // not frame: it checks the broker with a parser of its own
 	"internal/uplink":    "limits frame",
 }

@@ -4,46 +4,19 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"xtomp/conf"
-	"xtomp/internal/uplink"
+	"xtomp/internal/startup"
 	"xtomp/loop/internal/dispatch"
 )
 
-// A LinkStatus describes a broker's connection to the rest of its cluster.
-type LinkStatus struct {
-	// Connected is set while shared destinations can be reached.
-	Connected bool
-	// Server is the address of the NATS server in use, without credentials.
-	Server string
-	// Reconnects counts the times that the connection was made again.
-	Reconnects uint64
-	// Error says why it is not connected.
-	Error string
-}
-
-// Link describes the connection to the cluster, if the broker is part of one.
-func (b *Broker) Link() (status LinkStatus, clustered bool) {
-	if b.link == nil {
-		return LinkStatus{}, false
-	}
-	return LinkStatus(b.link.Status()), true
-}
-
-// WithLink is how the xtomp command gives a broker the means to serve a
-// cluster block. It keeps NATS out of programs that embed a lone broker.
-func WithLink(newLink func(*conf.Cluster, zerolog.Logger) (uplink.Link, error)) Option {
-	return func(b *Broker) { b.newLink = newLink }
-}
-
-func (b *Broker) prepareLink(cfg *conf.Config) (err error) {
+// prepareLink makes the link that a cluster block needs, without connecting.
+func (b *Broker) prepareLink(cfg *conf.Config, o startup.Options) (err error) {
 	switch {
 	case cfg.Cluster == nil:
-	case b.newLink == nil:
+	case o.NewLink == nil:
 		err = errors.New("this program embeds a lone broker, and cannot serve a cluster block; the xtomp command can")
 	default:
-		b.link, err = b.newLink(cfg.Cluster, b.log)
+		b.link, err = o.NewLink(cfg.Cluster, b.log)
 	}
 	return err
 }
