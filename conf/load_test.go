@@ -190,11 +190,16 @@ func TestPrintingLosesOnlySecrets(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
-		"daemon off;\nworker_processes 2;":           "daemon (line 1), worker_processes (line 2)",
-		"# nothing":                                  "has no directives",
-		server("listen 7000;"):                       "no authentication",
-		server("login a; passcode b; secret c;"):     "both login and secret",
-		server("max_memory 512;"):                    "max_memory 512 is less",
+		"daemon off;\nworker_processes 2;":                  "daemon (line 1), worker_processes (line 2)",
+		"# nothing":                                         "has no directives",
+		server("listen 7000;"):                              "no authentication",
+		server("login a; passcode b; secret c;"):            "both login and secret",
+		server("max_memory 512;"):                           "max_memory 512 is less",
+		server("max_memory 16m;"):                           "lower max_pending",
+		server("read /topic/a.>;"):                          "use *",
+		server("destination { name a; filter_header to; }"): "no filter on",
+		server("destination { name a; max_deliveries 2; }"): "not a queue",
+		server("destination { name a; filter on; filter_header to; filter_user on; }"): "nobody logs in",
 		server("secret ********;"):                   "placeholder",
 		server("ssl_client_certificate ca.pem;"):     "nothing is encrypted",
 		server("listen 7000; login a; passcode bc;"): "",

@@ -122,3 +122,17 @@ func TestValidateChecksWhatCodeSets(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsThatCouldNeverWorkAreRefused(t *testing.T) {
+	for directives, want := range map[string]string{
+		`account { name a; passcode "$2a$10$short"; }`:                        "not a whole one",
+		"websockets_origin https://*.example.org;":                            "compared whole",
+		"destination { name a; filter on; filter_header receipt; }":           "not passed on",
+		"destination { name /temp-queue/a; }":                                 "are the broker's",
+		"destination { name /*; min_delivery 1; dead_letter /temp-queue/a; }": "are the broker's",
+	} {
+		if _, err := Parse(server(directives)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", directives, err, want)
+		}
+	}
+}

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+
+	"golang.org/x/crypto/bcrypt"
 )
 
 // A place is a directive, or with no name a whole block, within a Config.
@@ -109,6 +113,11 @@ func (c *Config) checkServer() *fault {
 	if c.HeartBeatWriteMax != 0 && c.HeartBeatWriteMax < c.HeartBeatWriteMin {
 		return at.of("heart_beat_write_max").faultf("heart_beat_write_max is below heart_beat_write_min (%v)", c.HeartBeatWriteMin)
 	}
+	for _, origin := range c.WebsocketsOrigin {
+		if origin != "*" && strings.Contains(origin, "*") {
+			return at.of("websockets_origin").faultf("websockets_origin %q is compared whole; list each origin, or give * alone", origin)
+		}
+	}
 	return cmp.Or(
 		at.together("login", c.Login, "passcode", c.Passcode),
 		at.together("admin_login", c.AdminLogin, "admin_passcode", c.AdminPasscode),
@@ -124,6 +133,8 @@ func (c *Config) checkAccounts() *fault {
 			return at.faultf("an account needs a name and a passcode")
 		case names[a.Name]:
 			return at.of("name").faultf("name %q belongs to an earlier account", a.Name)
+		case damagedHash(a.Passcode):
+			return at.of("passcode").faultf("passcode starts like a bcrypt hash but is not a whole one; make it with xtomp passwd")
 		}
 		names[a.Name] = true
 	}
@@ -144,6 +155,10 @@ func (c *Config) checkDestinations() *fault {
 			return at.of("filter_user").faultf("filter_user needs filter on")
 		case d.History > 0 && d.MinDelivery == 1:
 			return at.of("history").faultf("history is for topics, and min_delivery 1 makes this a queue")
+		case d.Filter && slices.Contains([]string{"receipt", "transaction", "ack", "subscription"}, d.FilterHeader):
+			return at.of("filter_header").faultf("filter_header cannot be %s, which is not passed on from a SEND", d.FilterHeader)
+		case temporary(d.Name) && d.Name != "/temp-queue/*", temporary(d.DeadLetter):
+			return at.faultf("names under /temp-queue/ and /reply-queue/ are the broker's; only a block named /temp-queue/* can set their limits")
 		case d.Shared && c.Cluster == nil:
 			return at.of("shared").faultf("shared needs a cluster block in server")
 		}
@@ -156,6 +171,18 @@ func (c *Config) checkDestinations() *fault {
 	}
 	return nil
 }
+
+func temporary(name string) bool {
+	return strings.HasPrefix(name, "/temp-queue/") || strings.HasPrefix(name, "/reply-queue/")
+}
+
+func damagedHash(passcode string) bool {
+	const length = 60
+	_, err := bcrypt.Cost([]byte(passcode))
+	return bcryptPrefix.MatchString(passcode) && (err != nil || len(passcode) != length)
+}
+
+var bcryptPrefix = regexp.MustCompile(`^\$2[abxy]\$\d\d\$`)
 
 // covers reports whether names has this name, or a template for it.
 func covers(names map[string]bool, name string) bool {

@@ -70,10 +70,31 @@ func (c *Config) warnings() []string {
 	}
 	if i := slices.IndexFunc(c.Destinations, func(d Destination) bool { return int64(d.MaxMessageSize) > c.MaxMemory }); i >= 0 {
 		warnf("max_memory %s is less than the max_message_size of %q", value.Bytes(c.MaxMemory), c.Destinations[i].Name)
+	} else if int64(c.MaxPending) > c.MaxMemory/2 {
+		warnf("max_pending %s is more than half of max_memory %s, so a slow subscriber may be cut before slow_consumer applies; lower max_pending",
+			value.Bytes(int64(c.MaxPending)), value.Bytes(c.MaxMemory))
 	}
 	for _, d := range c.Destinations {
 		if d.Shared && d.MinDelivery == 1 && (d.IdleExpiry > 0 || d.NoSubscribers == "drop") {
 			warnf("idle_expiry and no_subscribers drop do nothing for %q, since no node knows all of a shared queue's consumers", d.Name)
+		}
+		if d.FilterHeader != "" && !d.Filter {
+			warnf("%q has a filter_header but no filter on, so every subscriber gets every message", d.Name)
+		}
+		if d.FilterUser && open {
+			warnf("%q has filter_user but nobody logs in, so nobody can subscribe to it", d.Name)
+		}
+		if d.MinDelivery != 1 && (d.MaxDeliveries > 0 || d.IdleExpiry > 0) {
+			warnf("max_deliveries and idle_expiry do nothing for %q, which is not a queue", d.Name)
+		}
+	}
+	globs := slices.Concat(c.Read, c.Write)
+	for _, a := range c.Accounts {
+		globs = slices.Concat(globs, a.Read, a.Write)
+	}
+	for _, glob := range globs {
+		if strings.HasSuffix(glob, ">") || strings.HasSuffix(glob, "#") {
+			warnf("the rule %q ends in a wildcard of SUBSCRIBE, which is plain text in read and write; use *", glob)
 		}
 	}
 	for _, s := range c.sections() {

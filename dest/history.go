@@ -2,6 +2,7 @@ package dest
 
 import (
 	"hash/crc32"
+	"math"
 
 	"xtomp/limits"
 )
@@ -87,7 +88,11 @@ func (t *Table) recall(l *lane, j Join) Backlog {
 		return backlog
 	}
 	header, hash := d.rule.FilterHeader, hashFilter(l.filter)
-	backlog.Pages = d.history.replay(j.From, j.Last, func(p *page, i int) bool {
+	wanted, most := j.Last, j.Last
+	if j.From > 0 {
+		most = math.MaxInt // what Last leaves out of these is a gap
+	}
+	backlog.Pages = d.history.replay(j.From, most, func(p *page, i int) bool {
 		m := &p.msgs[i]
 		if header != "" {
 			if p.filters[i] != hash {
@@ -97,8 +102,12 @@ func (t *Table) recall(l *lane, j Join) Backlog {
 				return false
 			}
 		}
-		backlog.Gap = backlog.Gap || m.expired(t.now)
-		return !m.expired(t.now)
+		if m.expired(t.now) || wanted == 0 {
+			backlog.Gap = true
+			return false
+		}
+		wanted--
+		return true
 	})
 	return backlog
 }

@@ -1,6 +1,10 @@
 package dest
 
-import "strings"
+import (
+	"strings"
+
+	"xtomp/limits"
+)
 
 // A pattern is a wildcard and those who subscribe to it.
 type pattern struct {
@@ -16,6 +20,12 @@ type seat struct {
 	viewer any
 }
 
+// cost is the pattern's memory if it shares no node of the tree with another.
+func (p *pattern) cost() int { return len(p.text) + 320*(strings.Count(p.text, ".")+2) }
+
+// seatCost is the memory of a pattern's audience, here and at its place.
+const seatCost = 320
+
 // JoinPattern adds a subscriber to every unfiltered topic of this table,
 // present or future, that matches a wildcard and that [Table.MayRead] shows to
 // the viewer. The viewer must be comparable.
@@ -24,12 +34,14 @@ func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
 	if p == nil {
 		p = &pattern{text: text, audiences: map[seat]*node[*Audience]{}}
 		t.patterns.Set(text, p)
+		t.Memory.Add(limits.Stored, p.cost())
 	}
 	n := p.audiences[seat{place, viewer}]
 	if n == nil {
 		n = &node[*Audience]{value: &Audience{Place: place, pattern: p, viewer: viewer}}
 		p.audiences[seat{place, viewer}] = n
 		p.order.pushBack(n)
+		t.Memory.Add(limits.Stored, seatCost)
 		t.version++
 	}
 	n.value.members++
@@ -43,7 +55,9 @@ func (t *Table) leavePattern(a *Audience) {
 	t.version++
 	a.pattern.audiences[seat{a.Place, a.viewer}].unlink()
 	delete(a.pattern.audiences, seat{a.Place, a.viewer})
+	t.Memory.Add(limits.Stored, -seatCost)
 	if len(a.pattern.audiences) == 0 {
+		t.Memory.Add(limits.Stored, -a.pattern.cost())
 		t.patterns.Set(a.pattern.text, nil)
 	}
 }

@@ -53,6 +53,10 @@ type Page struct {
 // Join adds a subscriber to a topic. Broadcasts to the audience from now on
 // follow the backlog with no gap or repeat.
 func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
+	// A replay would keep alive the history that is about to be evicted.
+	for more := j.Resume; more && t.Memory.Crowded(); {
+		more = t.ShedHistory()
+	}
 	l, err := t.addSubscriber(j.Name, j.Filter)
 	if err != nil {
 		return nil, Backlog{}, err
@@ -65,10 +69,10 @@ func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
 	a.members++
 
 	var backlog Backlog
-	if j.Resume && (l.held == nil || l.of.history != nil) {
-		backlog = t.recall(l, j)
-	} else if l.held != nil {
+	if l.held != nil {
 		backlog = t.handOver(l, j)
+	} else if j.Resume {
+		backlog = t.recall(l, j)
 	}
 	return a, backlog, nil
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,20 +28,19 @@ const (
 	replyPrefix = "/reply-queue/"
 )
 
-// tempRoute is the rule of every temporary queue. What its subscriber leaves
-// behind goes at once, as idle.
-var tempRoute = func() *route {
-	d := conf.NewDestination(replyPrefix + "*")
+// tempRoutes returns the rule of every temporary queue, and the same for those
+// of other nodes. A block named /temp-queue/* can set its limits. What a
+// subscriber leaves behind goes at once, as idle.
+func tempRoutes(configured []conf.Destination) (own, foreign *route) {
+	d := conf.NewDestination(tempPrefix + "*")
+	if i := slices.IndexFunc(configured, func(c conf.Destination) bool { return c.Name == d.Name }); i >= 0 {
+		d.MaxMessageSize, d.MaxMessages, d.Prefetch = configured[i].MaxMessageSize, configured[i].MaxMessages, configured[i].Prefetch
+	}
 	d.MinDelivery, d.IdleExpiry = 1, time.Nanosecond
-	return newRoute(d)
-}()
-
-// forwardRoute is for the temporary queues of other nodes.
-var forwardRoute = func() *route {
-	r := *tempRoute
-	r.Shared = true
-	return &r
-}()
+	own, foreign = newRoute(d), newRoute(d)
+	foreign.Shared = true
+	return own, foreign
+}
 
 func isTempName(name []byte) bool  { return bytes.HasPrefix(name, []byte(tempPrefix)) }
 func isReplyName(name []byte) bool { return bytes.HasPrefix(name, []byte(replyPrefix)) }
@@ -99,7 +99,7 @@ func splitReplyName(name []byte) [][]byte {
 // resolveReply completes the target of a temporary queue, for a SEND by this session.
 func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 	temp := to.written
-	to.kind, to.route = opReply, tempRoute
+	to.kind, to.route = opReply, d.settings.temp
 	if isReplyName(to.written) {
 		parts := splitReplyName(to.written)
 		if len(parts) < 4 || len(to.written) > 2*limits.NameCeiling {
@@ -118,7 +118,7 @@ func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 		return limits.DestinationUnknown.Errorf("%.80q has padding, and headers are never trimmed", to.written)
 	}
 	if to.kind == opLate && d.group.hooks.Link != nil {
-		to.kind, to.name, to.route, to.owner = opForward, to.written, forwardRoute, d.group.local
+		to.kind, to.name, to.route, to.owner = opForward, to.written, d.settings.foreignTemp, d.group.local
 	}
 	return checkLength("destination", temp)
 }
@@ -126,12 +126,18 @@ func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 // deliverReplies runs on the requester's loop. It feeds the requester's
 // subscription like any queue, or else writes to it as if it had one.
 func (d *Dispatcher) deliverReplies(b *batch, name []byte, msgs []dest.Message) (int, *limits.Error) {
-	if status, _ := d.table.Status(string(name)); status.Subscribers > 0 {
-		return d.table.Publish(name, msgs)
-	}
 	split := len(replyPrefix) + bytes.IndexByte(name[len(replyPrefix):], '/')
 	session, _ := frame.Number(name[len(replyPrefix):split])
-	if c := d.conns[uint64(session)]; c != nil && c.state == open {
+	c := d.conns[uint64(session)]
+	if status, _ := d.table.Status(string(name)); status.Subscribers > 0 {
+		done, err := d.table.Publish(name, msgs)
+		// A responder serves many, and must not pay for one who leaves its replies lying.
+		if err == nil || c == nil || !c.blocked && status.Depth+done < d.settings.temp.MaxMessages {
+			return done, err
+		}
+		c.cut(limits.SlowConsumer.Errorf("replies to %q that are unread or unacknowledged reached max_messages or max_memory", name[split:]))
+		d.counts.Discarded += uint64(len(msgs) - done)
+	} else if c != nil && c.state == open {
 		d.counts.Accepted += uint64(len(msgs))
 		// The table has no part in it, so it takes a parcel with an audience of one.
 		to := &dest.Audience{Local: &audience{subs: []*subscription{c.subscriptionWithID(name[split:])}}}

@@ -15,8 +15,9 @@ import (
 // reload brings new ones.
 type Settings struct {
 	*conf.Config
-	policy *auth.Policy
-	routes names.Templates[route]
+	policy            *auth.Policy
+	routes            names.Templates[route]
+	temp, foreignTemp *route
 	// guarded is set if any read or write rule exists. Without one, a SEND need
 	// not make a string of its destination to ask.
 	guarded bool
@@ -41,6 +42,7 @@ func NewSettings(c *conf.Config) *Settings {
 		access.Accounts = append(access.Accounts, auth.Account{Name: a.Name, Passcode: a.Passcode, Read: a.Read, Write: a.Write})
 	}
 	s := &Settings{Config: c, policy: auth.New(access), guarded: guarded}
+	s.temp, s.foreignTemp = tempRoutes(c.Destinations)
 	for _, d := range c.Destinations {
 		s.routes.Add(d.Name, newRoute(d))
 	}
@@ -144,7 +146,7 @@ func (d *Dispatcher) Configure(s *Settings) {
 // rule is [dest.Table.Rule].
 func (d *Dispatcher) rule(name []byte) *dest.Rule {
 	if isReplyName(name) {
-		return &tempRoute.rule
+		return &d.settings.temp.rule
 	}
 	if r := d.settings.routes.Find(name); r != nil {
 		return &r.rule

@@ -31,7 +31,7 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	switch {
 	case isTempName(name) && !padded(name):
 		s.name, s.owner = c.privateName(name), int32(c.d.index)
-		err = c.consume(s, f, mode, tempRoute)
+		err = c.consume(s, f, mode, c.d.settings.temp)
 	case isReplyName(name):
 		err = limits.DestinationUnknown.Errorf("a reply-to name can be sent to, not subscribed to")
 	case names.Wildcard(name) >= 0:
@@ -158,13 +158,13 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history histo
 		for other := range int32(loops) {
 			if other != s.owner {
 				twin := *s
-				twin.owner, twin.gap, s.next = other, false, &twin
+				twin.owner, s.next = other, &twin
 			}
 		}
 	}
 	if c.d.settings.Cluster != nil && c.d.settings.hasTopicsUnder(literal, true) {
 		twin := *s
-		twin.owner, twin.gap, s.next = int32(loops), false, &twin
+		twin.owner, s.next = int32(loops), &twin
 	}
 	pattern, place, who := s.name, c.d.index, c.viewer()
 	for ; s != nil; s = s.next {
@@ -181,8 +181,9 @@ func (s *Settings) hasTopicsUnder(literal []byte, shared bool) bool {
 		return true
 	}
 	for _, d := range s.Destinations {
-		// "a.#" matches "a" itself.
-		if d.MinDelivery != 1 && (d.Shared || !shared) && strings.HasPrefix(d.Name+".", string(literal)) {
+		// "a.#" matches "a" itself, and no wildcard stands for a slash.
+		rest, under := strings.CutPrefix(d.Name+".", string(literal))
+		if under && !strings.Contains(rest, "/") && d.MinDelivery != 1 && (d.Shared || !shared) {
 			return true
 		}
 	}

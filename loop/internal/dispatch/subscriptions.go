@@ -40,13 +40,14 @@ type consumer struct {
 }
 
 // cost is the subscription's memory, here and at its owner.
-func (s *subscription) cost() (bytes int) {
-	const bookkeeping = 400
-	for ; s != nil; s = s.next {
-		bytes += bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter)
-		if s.pattern {
-			bytes += 200 * len(s.name) // at worst a node for every two bytes
-		}
+func (s *subscription) cost() int {
+	const bookkeeping, eachOtherOwner = 400, 160
+	if s == nil {
+		return 0
+	}
+	bytes := bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter)
+	for s = s.next; s != nil; s = s.next {
+		bytes += eachOtherOwner
 	}
 	return bytes
 }
