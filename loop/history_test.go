@@ -37,6 +37,8 @@ func TestHistory(t *testing.T) {
 		{name: "last", header: "last:2", want: "d e"},
 		{name: "last none", header: "last:0"},
 		{name: "last of more than there are", header: "last:9", want: "c d e"},
+		{name: "last cuts since short", since: "b", header: "last:2", want: "d e", gap: true},
+		{name: "last covers since", since: "c", header: "last:2", want: "d e"},
 		{name: "another epoch", since: "e", header: "epoch:1", want: "c d e", gap: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -236,4 +238,15 @@ func TestDedupInsideATransaction(t *testing.T) {
 		}
 		holdsOnly(b, "q", "once")
 	})
+}
+
+func TestResumingEmptiesAHeldTopic(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "destination { name /held; no_subscribers buffer; history 1; }")
+	b.Connect().SendEach("/held", "a", "b", "c")
+	b.Connect().Subscribe("0", "/held", "last:9").Messages("a", "b", "c")
+
+	next := b.Connect().Subscribe("0", "/held")
+	next.Send("/held", "live")
+	next.Message("live")
 }

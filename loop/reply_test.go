@@ -1,6 +1,8 @@
 package loop_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"xtomp/internal/stomptest"
@@ -55,5 +57,35 @@ func TestTemporaryQueueTakesAcks(t *testing.T) {
 		c.Do("NACK", ackOf(c.Message("a")))
 		c.Do("ACK", ackOf(c.Message("a", "redelivered:true")))
 		c.Message("b")
+	})
+}
+
+// askFor sends a request and returns the name that the responder sees as reply-to.
+func askFor(requester, responder *stomptest.Client) string {
+	requester.Send("memq", "", "reply-to:/temp-queue/x")
+	return responder.Message("").Get("reply-to")
+}
+
+const repliesBlock = "destination { name memq; min_delivery 1; } destination { name /temp-queue/*; %s }"
+
+func TestRepliesTakeTheirLimitsFromTheConfig(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, fmt.Sprintf(repliesBlock, "max_message_size 2m;"))
+	requester, responder := b.Connect(), b.Connect().Subscribe("0", "memq")
+	name, large := askFor(requester, responder), strings.Repeat("x", 2<<20)
+	responder.Send(name, large)
+	requester.Message(large)
+	responder.Write(stomptest.Send(name, large+"x"))
+	responder.Refused("msg flup")
+}
+
+func TestRepliesLeftLyingCostTheRequesterNotTheResponder(t *testing.T) {
+	withEachLoopCount(t, fmt.Sprintf(repliesBlock, "max_messages 2;"), func(_ *testing.T, b *stomptest.Broker) {
+		requester, responder := b.Connect().Subscribe("0", "/temp-queue/x", individually), b.Connect().Subscribe("0", "memq")
+		name := askFor(requester, responder)
+		responder.SendEach(name, "a", "b")
+		requester.Messages("a", "b")
+		responder.SendEach(name, "one too many", "late")
+		requester.Refused("slow consumer")
 	})
 }

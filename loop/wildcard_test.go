@@ -67,6 +67,7 @@ func TestMisplacedWildcards(t *testing.T) {
 	for frame, word := range map[string]string{
 		stomptest.Send("/topic/a.*", ""):                  "destination unknown",
 		stomptest.Send("/queue/#", ""):                    "destination unknown",
+		stomptest.Subscribe("0", "/>"):                    "destination unknown",
 		stomptest.Subscribe("0", "/queue/a.>"):            "destination unknown",
 		stomptest.Subscribe("0", "/topic/a.*", "since:0"): "syntax",
 		stomptest.Subscribe("0", "/topic/a.#", "last:1"):  "syntax",
@@ -74,5 +75,31 @@ func TestMisplacedWildcards(t *testing.T) {
 		c := b.Connect()
 		c.Write(frame)
 		checkCause(t, c.Refused(word), "wildcard")
+	}
+}
+
+func TestStaleEpochIsAGapOnAWildcardsFirstMessage(t *testing.T) {
+	withEachLoopCount(t, "", func(_ *testing.T, b *stomptest.Broker) {
+		for _, name := range series("/topic/", 12) {
+			c := b.Connect().Subscribe("0", "/topic/*", "epoch:1")
+			c.Send(name, name)
+			c.Message(name, "gap:true")
+			c.Close()
+		}
+	})
+}
+
+func TestCrowdOnOneWildcardFitsInLittleMemory(t *testing.T) {
+	t.Parallel()
+	cfg := stomptest.Config(t, "max_memory 2m;")
+	cfg.Loops = 16 // the pattern spans families, so each loop has a part in it
+	c := stomptest.Serve(t, cfg).Connect()
+	ids := series("", 200)
+	for _, id := range ids {
+		c.Subscribe(id, "/topic/>")
+	}
+	c.Send("/topic/a", "for all")
+	for range ids {
+		c.Message("for all")
 	}
 }
