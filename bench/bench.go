@@ -2,8 +2,8 @@
 // STOMP broker, or NATS, and checks every delivery while it does.
 //
 // [Run] runs scenarios, and [Compare] runs a fixed suite on several brokers
-// side by side. To start xtomp or the bare write loop, both run the current
-// executable again, so any other program must give its brokers' addresses.
+// side by side. To start xtomp or the bare write loop, both run the xtomp
+// command, which any other program must have on its PATH.
 package bench
 
 import (

@@ -1,3 +1,5 @@
+// Package peer starts brokers as child processes, on loopback and in scratch
+// directories. No child outlives the harness, however the harness ends.
 package peer
 
 import (
@@ -40,8 +42,8 @@ type Kind struct {
 
 // Kinds lists them all.
 var Kinds = []Kind{
-	{Xtomp, "default configuration", time.Second, os.Executable, startXtomp},
-	{Bare, "one thread writes ready-made frames to every subscriber, parsing nothing", time.Second, os.Executable, startBare},
+	{Xtomp, "default configuration", time.Second, findXtomp, startXtomp},
+	{Bare, "one thread writes ready-made frames to every subscriber, parsing nothing", time.Second, findXtomp, startBare},
 	{NATS, "default configuration, its own protocol", time.Second, findNATS, startNATS},
 	{RabbitMQ, "STOMP plugin, transient messages, no management plugin", 3 * time.Second, findRabbitMQ, startRabbitMQ},
 	{ActiveMQ, "stomp+nio, no persistence, advisories or JMX, 2 GB heap", 40 * time.Second, findActiveMQ, startActiveMQ},

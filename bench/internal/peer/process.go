@@ -1,5 +1,3 @@
-// Package peer starts brokers as child processes, on loopback and in scratch
-// directories. No child outlives the harness, however the harness ends.
 package peer
 
 import (

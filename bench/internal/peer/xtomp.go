@@ -15,6 +15,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -33,6 +34,19 @@ const xtompConfig = `xtomp {
     }
 }
 `
+
+// findXtomp returns this program if it is the xtomp command. Any other would
+// run its own main again, start a broker in the same way, and so on for ever.
+func findXtomp() (string, error) {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Path == "xtomp" {
+		return os.Executable()
+	}
+	program, err := exec.LookPath("xtomp")
+	if err != nil {
+		return "", errors.New("xtomp is not on PATH: `make` builds it, or give the address of a running broker")
+	}
+	return program, nil
+}
 
 func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err error) {
 	p.Protocol, p.Address.Scheme = o.Login, cmp.Or(o.Transport, "tcp")
@@ -78,7 +92,7 @@ func startBare(ctx context.Context, p *Peer, program string, _ Options) error {
 	return p.launchOwn(ctx, exec.Command(program, "bench", "bare-loop"))
 }
 
-// launchOwn starts this very program, which logs the port that it has picked.
+// launchOwn starts the xtomp command, which logs the port that it has picked.
 func (p *Peer) launchOwn(ctx context.Context, cmd *exec.Cmd) error {
 	var address atomic.Value
 	watch := func(line string) {
