@@ -52,13 +52,14 @@ func (b Broker) name() string { return cmp.Or(b.Address, b.Start, peer.Xtomp) }
 func (b Broker) check(s Scenario) error {
 	const mostThreads = 1024
 	ownSetup := b.Transport != "" || b.Loops != 0 || b.Config != "" || b.History != 0
+	badLogin := client.Options{Login: b.Login, Passcode: b.Passcode, Host: b.Host}.Check()
 	switch {
 	case b.Timeout < 0 || b.Loops < 0 || b.History < 0:
 		return errors.New("timeout, loops and history cannot be negative")
 	case b.Threads < 0 || b.Threads > mostThreads:
 		return errors.New("threads must be from 1 to 1024")
-	case strings.ContainsAny(b.Login+b.Passcode+b.Host, "\x00\r\n"):
-		return errors.New("login, passcode and host cannot hold a line break or NUL")
+	case badLogin != nil:
+		return badLogin
 	case b.Address != "" && (ownSetup || b.Start != ""):
 		return errors.New("broker, transport, loops, config and history set up a child broker, so they do not go with addr")
 	case b.Address != "":

@@ -1,5 +1,5 @@
-// Package cli is the xtomp command. It wires the other packages together, with
-// one file for each subcommand.
+// Package cli is the xtomp command. It wires the other packages together:
+// serve.go runs a broker, and the subcommands are in files named after them.
 package cli
 
 import (

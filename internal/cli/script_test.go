@@ -44,13 +44,10 @@ func scriptKeyPair(c stomptest.Certificate) func(*testscript.TestScript, bool, [
 	}
 }
 
-// scriptPatience is far longer than any step takes, even on a busy machine.
-const scriptPatience = 30 * time.Second
-
 // scriptAwait is "await FILE REGEXP", which waits until the file matches.
 func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[1])
-	for deadline := time.Now().Add(scriptPatience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(stomptest.Patience); ; time.Sleep(5 * time.Millisecond) {
 		text, _ := os.ReadFile(ts.MkAbs(args[0]))
 		if pattern.Match(text) {
 			return
@@ -73,7 +70,7 @@ func scriptLogin(ts *testscript.TestScript, refused bool, args []string) {
 	conn, err := net.Dial("unix", ts.MkAbs(args[0]))
 	ts.Check(err)
 	defer conn.Close()
-	ts.Check(conn.SetDeadline(time.Now().Add(scriptPatience)))
+	ts.Check(conn.SetDeadline(time.Now().Add(stomptest.Patience)))
 	_, err = fmt.Fprintf(conn, "CONNECT\nlogin:app\npasscode:%s\n\n\x00", args[1])
 	ts.Check(err)
 	reply, err := bufio.NewReader(conn).ReadString(0)

@@ -14,30 +14,21 @@ import (
 	"testing"
 	"time"
 
-	"xtomp/conf"
 	"xtomp/frame"
 	"xtomp/internal/client"
-	"xtomp/loop"
+	"xtomp/internal/stomptest"
 )
 
 // startBroker returns the options that reach one of a new broker's destinations.
 func startBroker(t *testing.T, destination, directives string) Options {
 	t.Helper()
-	config, err := conf.Parse(`xtomp { server { listen 127.0.0.1:0;
+	b := stomptest.Start(t, `
 		destination { name /queue/*; min_delivery 1; }
 		destination { name /queue/narrow; min_delivery 1; prefetch 3; }
 		destination { name /queue/short; min_delivery 1; max_messages 2; }
-		destination { name /topic/*; history 3; }` + directives + `} }`)
-	if err != nil {
-		t.Fatal(err)
-	}
-	b, err := loop.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { b.Stop() })
+		destination { name /topic/*; history 3; }`+directives)
 	return Options{
-		Address:     client.Address{Scheme: "tcp", Host: fmt.Sprint(b.Addr())},
+		Address:     client.Address{Scheme: "tcp", Host: b.Addr()},
 		Timeout:     time.Minute,
 		Destination: destination,
 		Warn:        t.Errorf,

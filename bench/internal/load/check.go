@@ -14,33 +14,33 @@ const (
 	repeat
 )
 
-// A lane follows one stream to one subscriber, who is owed all of it in order.
-type lane struct {
+// A track follows one stream to one subscriber, who is owed all of it in order.
+type track struct {
 	next uint64
 	gaps *[]gap // what was skipped and has not come since, in order
 }
 
 type gap struct{ from, to uint64 }
 
-// mostGaps bounds a lane's memory. Past it the oldest gap is forgotten, and
+// mostGaps bounds a track's memory. Past it the oldest gap is forgotten, and
 // what arrives from there counts as lost and repeated instead of late.
 const mostGaps = 1024
 
 // stray handles a sequence number other than the next.
-func (l *lane) stray(sequence uint64) verdict {
-	if l.gaps == nil {
-		l.gaps = new([]gap)
+func (t *track) stray(sequence uint64) verdict {
+	if t.gaps == nil {
+		t.gaps = new([]gap)
 	}
-	gaps, v := *l.gaps, repeat
-	if sequence > l.next {
-		gaps, v = append(gaps, gap{l.next, sequence}), inOrder
-		l.next = sequence + 1
+	gaps, v := *t.gaps, repeat
+	if sequence > t.next {
+		gaps, v = append(gaps, gap{t.next, sequence}), inOrder
+		t.next = sequence + 1
 	} else if i := sort.Search(len(gaps), func(i int) bool { return gaps[i].to > sequence }); i < len(gaps) && gaps[i].from <= sequence {
 		halves := []gap{{gaps[i].from, sequence}, {sequence + 1, gaps[i].to}}
 		halves = slices.DeleteFunc(halves, func(g gap) bool { return g.from == g.to })
 		gaps, v = slices.Replace(gaps, i, i+1, halves...), late
 	}
-	*l.gaps = gaps[max(0, len(gaps)-mostGaps):]
+	*t.gaps = gaps[max(0, len(gaps)-mostGaps):]
 	return v
 }
 

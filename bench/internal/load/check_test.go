@@ -8,7 +8,7 @@ import (
 
 func TestLaneAndLedgerAgreeWithASet(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var l lane
+		var l track
 		var book ledger
 		seen, highest := map[uint64]bool{}, -1
 		arrivals := rapid.SliceOf(rapid.IntRange(0, 200)).Draw(t, "first")
@@ -31,7 +31,7 @@ func TestLaneAndLedgerAgreeWithASet(t *testing.T) {
 				got = l.stray(sequence)
 			}
 			if got != want {
-				t.Fatalf("the lane calls %d verdict %d, want %d", n, got, want)
+				t.Fatalf("the track calls %d verdict %d, want %d", n, got, want)
 			}
 			if first := book.mark(sequence); first != (want != repeat) {
 				t.Fatalf("the ledger calls %d first: %v", n, first)
@@ -44,7 +44,7 @@ func TestLaneAndLedgerAgreeWithASet(t *testing.T) {
 }
 
 func TestLaneKeepsBoundedGaps(t *testing.T) {
-	var l lane
+	var l track
 	for i := range uint64(3 * mostGaps) {
 		l.stray(2*i + 1)
 	}

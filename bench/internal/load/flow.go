@@ -66,11 +66,11 @@ func (r *run) newFlow(destinations []string, how sharing, publishers, subscriber
 	if broadcast {
 		f.copies = uint64(subscribers)
 	}
-	var lanes []lane
+	var tracks []track
 	var marks []*mark
 	for i := range subscribers {
 		if i == 0 || f.topics == 1 {
-			lanes = make([]lane, publishers*len(destinations))
+			tracks = make([]track, publishers*len(destinations))
 		}
 		if i == 0 || broadcast {
 			marks = make([]*mark, publishers)
@@ -80,7 +80,7 @@ func (r *run) newFlow(destinations []string, how sharing, publishers, subscriber
 		}
 		f.subscribers = append(f.subscribers, &subscriber{
 			caller: caller{run: r, role: "subscriber", number: i},
-			flow:   f, reader: f.readers[i%threads], lanes: lanes, marks: marks,
+			flow:   f, reader: f.readers[i%threads], tracks: tracks, marks: marks,
 			acks: how == ordered && r.Prefetch > 0,
 		})
 	}

@@ -52,7 +52,7 @@ func (r *run) resume() error {
 	}
 	f.skipped = 1
 	for _, s := range f.subscribers {
-		s.lanes[0].next = 1
+		s.tracks[0].next = 1
 	}
 	header := [2]string{"last", strconv.Itoa(r.Messages)}
 	if r.Since {

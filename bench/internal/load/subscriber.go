@@ -60,9 +60,9 @@ type subscriber struct {
 	caller
 	flow   *flow
 	reader *reader
-	// lanes is indexed by publisher, then topic. Where messages are shared
+	// tracks is indexed by publisher, then topic. Where messages are shared
 	// out, it only keeps their order and the publishers' ledgers do the rest.
-	lanes []lane
+	tracks []track
 	// marks is where each publisher looks to see how far this subscriber is.
 	marks []*mark
 	acks  bool
@@ -93,38 +93,38 @@ func (s *subscriber) Delivered(stamp wire.Stamp, n int, token []byte) {
 		s.due, s.publisher = stamp.Due, stamp.Publisher
 	}
 
-	l := &s.lanes[stamp.Publisher*f.topics+stamp.Topic]
+	t := &s.tracks[stamp.Publisher*f.topics+stamp.Topic]
 	for ; n > 0; n, stamp.Sequence = n-1, stamp.Sequence+1 {
 		switch {
 		case f.sharing != none:
-			if s.takeShare(l, stamp) {
+			if s.takeShare(t, stamp) {
 				s.count++
 			}
-		case stamp.Sequence == l.next:
-			l.next += uint64(n)
+		case stamp.Sequence == t.next:
+			t.next += uint64(n)
 			s.advance += uint64(n)
 			s.count += int64(n)
 			return
-		case s.takeStray(l, stamp):
+		case s.takeStray(t, stamp):
 			s.count++
 		}
 	}
 }
 
 // takeStray reports whether a delivery that is out of sequence is a new one.
-func (s *subscriber) takeStray(l *lane, stamp wire.Stamp) bool {
+func (s *subscriber) takeStray(t *track, stamp wire.Stamp) bool {
 	if stamp.Sequence*uint64(s.flow.topics) >= s.flow.publishers[stamp.Publisher].sent.Load() {
 		s.Damaged()
 		return false
 	}
-	before := l.next
-	v := l.stray(stamp.Sequence)
-	s.advance += l.next - before
+	before := t.next
+	v := t.stray(stamp.Sequence)
+	s.advance += t.next - before
 	return s.run.count(v)
 }
 
 // takeShare reports whether nobody has had this message before.
-func (s *subscriber) takeShare(l *lane, stamp wire.Stamp) bool {
+func (s *subscriber) takeShare(t *track, stamp wire.Stamp) bool {
 	p := s.flow.publishers[stamp.Publisher]
 	if stamp.Sequence >= p.sent.Load() || s.marks[stamp.Publisher] == nil {
 		s.Damaged()
@@ -134,10 +134,10 @@ func (s *subscriber) takeShare(l *lane, stamp wire.Stamp) bool {
 		return s.run.count(repeat)
 	}
 	s.advance++
-	if stamp.Sequence < l.next && s.flow.sharing == ordered {
+	if stamp.Sequence < t.next && s.flow.sharing == ordered {
 		return s.run.count(late)
 	}
-	l.next = stamp.Sequence + 1
+	t.next = stamp.Sequence + 1
 	return true
 }
 

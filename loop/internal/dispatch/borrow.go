@@ -40,7 +40,7 @@ const (
 	retryAfter = time.Second
 )
 
-// enter follows each consumer that the table admits.
+// enter follows each consumer that the table adds.
 func (s *shared) enter(sub *subscription, r *route) {
 	key := laneKey{sub.name, sub.filter}
 	l := s.lanes[key]
