@@ -26,7 +26,7 @@ func (m *Message) Valid() bool {
 		if !found || len(line) == 0 {
 			return found
 		}
-		if bytes.IndexByte(line, 0) >= 0 {
+		if bytes.IndexByte(line, 0) >= 0 || len(frame.ParseHeader(line).Name) == 0 {
 			break
 		}
 		rest = after
