@@ -38,6 +38,7 @@ type Consumer struct {
 	given     uint32 // deliveries ever; it may wrap
 	written   uint32 // how many of those reached the socket
 	unwritten int    // the bytes of the rest
+	lastTaken int    // a guess at how large the next outbox will be
 	outbox    []Message
 	cancelled bool
 }
@@ -45,7 +46,9 @@ type Consumer struct {
 // Take returns the messages that the consumer was given since the last call.
 func (c *Consumer) Take() []Message {
 	msgs := c.outbox
-	c.outbox = nil
+	if msgs != nil {
+		c.outbox, c.lastTaken = nil, len(msgs)
+	}
 	return msgs
 }
 
@@ -67,7 +70,7 @@ func (t *Table) Written(c *Consumer, messages, bytes int) {
 	c.written += uint32(messages)
 	c.unwritten -= bytes
 	for c.Ack == AckAuto && c.held.front != nil && c.saw(c.held.front) {
-		t.remove(c.held.front)
+		t.complete(c.held.front)
 	}
 	t.offer(c)
 }
@@ -81,9 +84,9 @@ func (t *Table) Ack(connection, id uint64) {
 	}
 	for first != last {
 		first = first.next
-		t.remove(first.prev)
+		t.complete(first.prev)
 	}
-	t.remove(last)
+	t.complete(last)
 	t.offer(c)
 }
 
@@ -135,7 +138,7 @@ func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 
 // covered returns the holder of a message and the range that an ACK for it covers.
 func (t *Table) covered(connection, id uint64) (c *Consumer, first, last *queued) {
-	last = t.unacked[id]
+	last = t.unacked.find(id)
 	if last == nil || last.value.holder.Connection != connection {
 		return nil, nil, nil
 	}
@@ -176,11 +179,12 @@ func (t *Table) give(c *Consumer, n *queued) {
 	c.unwritten += len(e.Data)
 	q.out++
 	if c.Ack != AckAuto {
-		t.unacked[e.ID] = n
+		t.unacked.add(n)
 	}
 
 	if c.outbox == nil {
 		t.Effects.Served = append(t.Effects.Served, c)
+		c.outbox = make([]Message, 0, c.lastTaken)
 	}
 	c.outbox = append(c.outbox, e.Message)
 	if c.turn.unlink(); c.hasRoom() {

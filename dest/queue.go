@@ -49,8 +49,8 @@ func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Er
 		if err != nil {
 			return i, err
 		}
-		n := &queued{value: entry{Message: m, lane: l}}
-		n.value.alarm.Value = n
+		n := t.newEntry()
+		n.value.Message, n.value.lane, n.value.alarm.Value = m, l, n
 		q.waiting.pushBack(n)
 		t.alarms.Set(&n.value.alarm, m.Expires)
 		t.serve(q)
@@ -77,7 +77,7 @@ func (t *Table) detach(n *queued) {
 	t.alarms.Set(&e.alarm, 0)
 	if c := e.holder; c != nil {
 		if c.Ack != AckAuto {
-			delete(t.unacked, e.ID)
+			t.unacked.remove(n)
 		}
 		c.holds--
 		e.lane.queue.out--
@@ -93,6 +93,25 @@ func (t *Table) remove(n *queued) {
 	if n.value.lane.of.rule.Borrowed {
 		t.Effects.Released = append(t.Effects.Released, Release{ID: n.value.ID})
 	}
+}
+
+// complete is remove for a message that nothing will look at again.
+func (t *Table) complete(n *queued) {
+	const mostSpare = 4096
+	if t.remove(n); len(t.spare) < mostSpare {
+		*n = queued{}
+		t.spare = append(t.spare, n)
+	}
+}
+
+func (t *Table) newEntry() *queued {
+	last := len(t.spare) - 1
+	if last < 0 {
+		return new(queued)
+	}
+	n := t.spare[last]
+	t.spare[last], t.spare = nil, t.spare[:last]
+	return n
 }
 
 func (t *Table) abandon(n *queued, why reason) {

@@ -34,7 +34,8 @@ type Table struct {
 	patterns  names.Patterns[*pattern]
 	version   uint64 // changes whenever a topic's matches may have
 	lastMatch matching
-	unacked   map[uint64]*queued // by message id
+	unacked   ledger
+	spare     []*queued // for the next messages, so that a queue in flow makes less garbage
 	alarms    timers.Heap[*queued]
 	chores    timers.Heap[func()]
 
@@ -153,7 +154,7 @@ func (t *Table) create(name string, rule *Rule) *destination {
 		t.Memory.Add(limits.Stored, d.cost)
 	}
 	if t.byName == nil {
-		t.byName, t.unacked = map[string]*destination{}, map[uint64]*queued{}
+		t.byName = map[string]*destination{}
 	}
 	t.byName[name] = d
 	t.countKind(d, 1)

@@ -45,9 +45,11 @@ func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
 		window = window[:nul]
 	}
 	for i < len(window) {
-		n := bytes.IndexByte(window[i:], '\n')
-		if n < 0 {
-			break
+		n := 0
+		if window[i] != '\n' { // the blank line needs no search
+			if n = bytes.IndexByte(window[i:], '\n'); n < 0 {
+				break
+			}
 		}
 		l := lineSpan{p.lineStart, p.lineEnd(in, i+n)}
 		i += n + 1
