@@ -1,6 +1,6 @@
 # `make help` lists the targets. Tools are installed into .bin, outside go.mod.
 
-LINT_VERSION := v2.15.0
+LINT_VERSION := v2.12.2
 NFPM_VERSION := v2.48.0
 LINT := .bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 NFPM := .bin/nfpm-$(NFPM_VERSION)/nfpm
@@ -58,7 +58,11 @@ simulate: ## Run the deterministic simulation on fresh seeds (SIMTIME=10m)
 clean: ## Remove all that these targets built or installed in the checkout
 	rm -rf xtomp .bin dist test/interop/node_modules
 
+# Building the linter takes minutes on two cores, so conda-forge's build comes first.
 $(LINT):
+	command -v micromamba >/dev/null && \
+		micromamba create -qy -p '$(CURDIR)/$(@D)/env' -c conda-forge golangci-lint=$(LINT_VERSION:v%=%) && \
+		ln -s env/bin/golangci-lint $@ || \
 	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 $(NFPM):
