@@ -56,12 +56,14 @@ func (h *Heap[T]) Pop(now time.Duration) (value T, ok bool) {
 	return t.Value, true
 }
 
-// Earliest returns the earlier of two times, where 0 is never.
-func Earliest(a, b time.Duration) time.Duration {
-	if a == 0 || b != 0 && b < a {
-		return b
+// Earliest returns the earliest of some times, where 0 is never.
+func Earliest(times ...time.Duration) (first time.Duration) {
+	for _, t := range times {
+		if first == 0 || t != 0 && t < first {
+			first = t
+		}
 	}
-	return a
+	return first
 }
 
 type byDue[T any] []*Timer[T]

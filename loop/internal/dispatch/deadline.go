@@ -14,8 +14,7 @@ import (
 
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
-	due := timers.Earliest(timers.Earliest(c.frameDeadline(), c.silenceDeadline()), timers.Earliest(c.beatDeadline(), c.closeDeadline()))
-	due = timers.Earliest(due, c.slackDeadline())
+	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline())
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
 	}

@@ -97,7 +97,7 @@ func (d *Dispatcher) Turn() {
 	d.sendReports()
 	d.checkMemory()
 
-	due := timers.Earliest(timers.Earliest(d.deadlines.Next(), d.table.Due()), timers.Earliest(d.nextPace, d.nextShed))
+	due := timers.Earliest(d.deadlines.Next(), d.table.Due(), d.nextPace, d.nextShed)
 	if d.shared != nil {
 		due = timers.Earliest(due, d.shared.report())
 	}
