@@ -25,6 +25,9 @@ build: ## Build ./xtomp
 test: ## Run the tests, with the race detector if there is a C compiler
 	go test $(RACE) ./...
 
+# The linter's cache is keyed by content but holds absolute paths. Shared between
+# checkouts, it looks for //nolint comments in the other one, which may be gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
 lint: $(LINT) ## Run go vet and golangci-lint on all code
 	go vet -tags $(TAGS) ./...
 	$(LINT) run --allow-parallel-runners --build-tags $(TAGS) ./...
@@ -53,7 +56,7 @@ soak: ## Run ten minutes of mixed healthy and faulty traffic
 	go test -tags soak -count=1 -timeout 30m -v ./test/soak $(ARGS)
 
 simulate: ## Run the deterministic simulation on fresh seeds (SIMTIME=10m)
-	go test -count=1 -timeout 0 -v -run TestSimulation ./loop/internal/simulation -for 10m $(ARGS)
+	go test -count=1 -timeout 0 -v -run TestSimulation ./loop/internal/simulation -for $(SIMTIME) $(ARGS)
 
 clean: ## Remove all that these targets built or installed in the checkout
 	rm -rf xtomp .bin dist test/interop/node_modules
