@@ -69,28 +69,34 @@ func (t *Table) Consume(name, filter string, c *Consumer) *limits.Error {
 func (t *Table) Written(c *Consumer, messages, bytes int) {
 	c.written += uint32(messages)
 	c.unwritten -= bytes
+	freed := 0
 	for c.Ack == AckAuto && c.held.front != nil && c.saw(c.held.front) {
-		t.complete(c.held.front)
+		freed += t.complete(c.held.front)
 	}
+	t.Memory.Add(limits.Stored, -freed)
 	t.offer(c)
 }
 
-// Ack removes a message from its queue, and under [AckClient] the earlier
+// Ack removes messages from their queues, and under [AckClient] the earlier
 // deliveries too. An id that the connection does not hold is ignored.
-func (t *Table) Ack(connection, id uint64) {
-	c, first, last := t.covered(connection, id)
-	if c == nil {
-		return
+func (t *Table) Ack(connection uint64, ids ...uint64) {
+	freed := 0
+	for _, id := range ids {
+		c, first, last := t.covered(connection, id)
+		if c == nil {
+			continue
+		}
+		for first != last {
+			first = first.next
+			freed += t.complete(first.prev)
+		}
+		freed += t.complete(last)
+		t.offer(c)
 	}
-	for first != last {
-		first = first.next
-		t.complete(first.prev)
-	}
-	t.complete(last)
-	t.offer(c)
+	t.Memory.Add(limits.Stored, -freed)
 }
 
-// Nack covers the same messages as [Table.Ack], and returns them to the queue
+// Nack covers the same messages as [Table.Ack] of that id, and returns them to the queue
 // or, without requeue, makes them dead letters.
 func (t *Table) Nack(connection, id uint64, requeue bool) {
 	c, first, last := t.covered(connection, id)

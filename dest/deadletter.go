@@ -31,7 +31,7 @@ func (t *Table) giveUp(d *destination, m *Message, why reason) {
 		return slices.Contains([]string{"expires", "expiration", "original-destination", "dead-reason"}, string(h.Name))
 	})
 	f.Add("original-destination", d.name).Add("dead-reason", string(why))
-	letter, _ := Encode(nil, []byte(to), f)
+	letter := Encode([]byte(to), f)
 	letter.Dead = true
 	t.Effects.DeadLetters = append(t.Effects.DeadLetters, DeadLetter{to, letter, m.ID})
 }

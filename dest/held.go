@@ -18,11 +18,8 @@ type held struct {
 }
 
 func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
-	for i, m := range msgs {
-		m, err := t.keep(l.of, m, promised)
-		if err != nil {
-			return i, err
-		}
+	copies, err := t.keep(l.of, msgs, promised)
+	for _, m := range copies {
 		if l.held == nil {
 			l.held = new(held)
 			l.held.expiry.Value = func() { t.trimHeld(l); t.tidy(l.of) }
@@ -31,7 +28,8 @@ func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error
 		l.held.add(m, pageMessages, limits.Stored, t.Memory)
 		l.held.until.Push(l.held.joins + l.of.rule.Hold - l.subscribers)
 	}
-	return len(msgs), nil
+	clear(copies)
+	return len(copies), err
 }
 
 // handOver gives a new subscriber everything that is held, less what it says it has had.

@@ -28,7 +28,7 @@ func (t *Table) record(l *lane, msgs []Message) {
 	}
 	cost := 0
 	for _, m := range msgs {
-		m = t.copyFor(d, m)
+		t.own(d, &m)
 		cost += m.cost()
 		p := d.history.add(m, min(d.rule.History, pageMessages), limits.History, t.Memory)
 		if d.rule.FilterHeader != "" {

@@ -2,6 +2,7 @@ package dest
 
 import (
 	"bytes"
+	"math"
 
 	"xtomp/internal/timers"
 	"xtomp/limits"
@@ -33,10 +34,9 @@ func (t *Table) Reserve(name []byte, n int) *limits.Error {
 	if err != nil {
 		return err
 	}
-	if d.rule.Queue || d.rule.Hold > 0 {
-		err = d.checkRoom(n)
-	}
-	if err == nil {
+	if (d.rule.Queue || d.rule.Hold > 0) && d.room() < n {
+		err = d.full()
+	} else {
 		d.reserved += n
 	}
 	t.tidy(d)
@@ -146,38 +146,57 @@ func (t *Table) noteAccepted(rule *Rule, msgs []Message) {
 	}
 }
 
-// keep returns a copy of m that counts toward d's depth and has been paid for
-// at its cost. The copy lets the batch that m came in be freed.
-func (t *Table) keep(d *destination, m Message, promised bool) (Message, *limits.Error) {
-	if !promised {
-		if err := d.checkRoom(1); err != nil {
-			return m, err
+// keep copies as many messages as d and the budget have room for, and says why
+// not the next. The copies count toward d's depth and have been paid for at their
+// cost; they let the batch be freed. The caller must clear the slice, which is reused.
+func (t *Table) keep(d *destination, msgs []Message, promised bool) (copies []Message, err *limits.Error) {
+	if room := d.room(); !promised && room < len(msgs) {
+		msgs, err = msgs[:room], d.full()
+	}
+	copies = append(t.copies[:0], msgs...)
+	cost := 0
+	for i := range copies {
+		t.own(d, &copies[i])
+		cost += copies[i].cost()
+	}
+	// The budget is shared by all loops, so it is asked once, unless it is nearly full.
+	if t.store(cost, promised) != nil {
+		for i := range copies {
+			if refusal := t.store(copies[i].cost(), false); refusal != nil {
+				clear(copies[i:])
+				copies, err = copies[:i], refusal
+				break
+			}
 		}
 	}
-	m = t.copyFor(d, m)
-	if err := t.store(m.cost(), promised); err != nil {
-		return m, err
+	if cap(copies) <= 4096 {
+		t.copies = copies
 	}
-	t.addDepth(d, 1)
-	return m, nil
+	t.addDepth(d, len(copies))
+	return copies, err
 }
 
-func (t *Table) copyFor(d *destination, m Message) Message {
+// own gives a message memory of its own, and d's expiry.
+func (t *Table) own(d *destination, m *Message) {
 	m.Data = bytes.Clone(m.Data)
 	if d.rule.Expiry > 0 {
 		m.Expires = timers.Earliest(m.Expires, t.now+d.rule.Expiry)
 	}
-	return m
 }
 
 // cost is the memory of a stored message, with its place in a list and a map.
 func (m *Message) cost() int { return cap(m.Data) + 160 }
 
-func (d *destination) checkRoom(n int) *limits.Error {
-	if most := d.rule.MaxMessages; most > 0 && d.depth+d.reserved+n > most {
-		return limits.QueueFull.Errorf("%q has no room under the %d of max_messages", d.name, most)
+// room returns how many more messages max_messages allows.
+func (d *destination) room() int {
+	if d.rule.MaxMessages <= 0 {
+		return math.MaxInt
 	}
-	return nil
+	return max(0, d.rule.MaxMessages-d.depth-d.reserved)
+}
+
+func (d *destination) full() *limits.Error {
+	return limits.QueueFull.Errorf("%q has no room under the %d of max_messages", d.name, d.rule.MaxMessages)
 }
 
 func (t *Table) store(bytes int, promised bool) *limits.Error {

@@ -44,18 +44,22 @@ func (l *lane) openQueue() *queue {
 
 func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
 	q := l.openQueue()
-	for i, m := range msgs {
-		m, err := t.keep(l.of, m, promised)
-		if err != nil {
-			return i, err
-		}
+	copies, err := t.keep(l.of, msgs, promised)
+	for i := range copies {
 		n := t.newEntry()
-		n.value.Message, n.value.lane, n.value.alarm.Value = m, l, n
+		n.value.Message, n.value.lane, n.value.alarm.Value = copies[i], l, n
 		q.waiting.pushBack(n)
-		t.alarms.Set(&n.value.alarm, m.Expires)
-		t.serve(q)
+		t.setAlarm(n, n.value.Expires)
 	}
-	return len(msgs), nil
+	clear(copies)
+	t.serve(q)
+	return len(copies), err
+}
+
+func (t *Table) setAlarm(n *queued, due time.Duration) {
+	if alarm := &n.value.alarm; due != alarm.Due() { // most messages never have one
+		t.alarms.Set(alarm, due)
+	}
 }
 
 // serve gives waiting messages to ready consumers, one each in turn.
@@ -74,7 +78,7 @@ func (t *Table) serve(q *queue) {
 func (t *Table) detach(n *queued) {
 	e := &n.value
 	n.unlink()
-	t.alarms.Set(&e.alarm, 0)
+	t.setAlarm(n, 0)
 	if c := e.holder; c != nil {
 		if c.Ack != AckAuto {
 			t.unacked.remove(n)
@@ -86,22 +90,27 @@ func (t *Table) detach(n *queued) {
 }
 
 // remove ends a message's stay in its queue.
-func (t *Table) remove(n *queued) {
+func (t *Table) remove(n *queued) { t.Memory.Add(limits.Stored, -t.takeOut(n)) }
+
+// takeOut is remove, but leaves the caller to give back the cost. Doing so once
+// for many messages spares the budget, which all loops share.
+func (t *Table) takeOut(n *queued) (cost int) {
 	t.detach(n)
 	t.addDepth(n.value.lane.of, -1)
-	t.Memory.Add(limits.Stored, -n.value.cost())
 	if n.value.lane.of.rule.Borrowed {
 		t.Effects.Released = append(t.Effects.Released, Release{ID: n.value.ID})
 	}
+	return n.value.cost()
 }
 
-// complete is remove for a message that nothing will look at again.
-func (t *Table) complete(n *queued) {
+// complete is takeOut for a message that nothing will look at again.
+func (t *Table) complete(n *queued) (cost int) {
 	const mostSpare = 4096
-	if t.remove(n); len(t.spare) < mostSpare {
+	if cost = t.takeOut(n); len(t.spare) < mostSpare {
 		*n = queued{}
 		t.spare = append(t.spare, n)
 	}
+	return cost
 }
 
 func (t *Table) newEntry() *queued {
@@ -139,7 +148,7 @@ func (t *Table) takeBack(returned []*queued, nacked bool) {
 func (t *Table) putFirst(n *queued) {
 	t.detach(n)
 	n.value.lane.queue.waiting.pushFront(n)
-	t.alarms.Set(&n.value.alarm, n.value.Expires)
+	t.setAlarm(n, n.value.Expires)
 }
 
 // restAfter returns how long a message rests after so many NACKs.
@@ -157,7 +166,7 @@ func (t *Table) backOff(n *queued) {
 	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
 		n.unlink()
 		e.lane.queue.delayed.pushBack(n)
-		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
+		t.setAlarm(n, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
 	}
 }
 

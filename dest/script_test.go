@@ -199,14 +199,14 @@ func (s *stage) messages(a arguments) (msgs []dest.Message) {
 		for name, value := range a.options {
 			f.Add(name, value)
 		}
-		m, _ := dest.Encode(nil, []byte(a.to()), f)
+		m := dest.Encode([]byte(a.to()), f)
 		if life, err := time.ParseDuration(a.options["life"]); err == nil {
 			m.Expires = s.now + life
 		}
-		m.Number(s.nextID)
-		s.ids[body], msgs = m.ID, append(msgs, m)
+		s.ids[body], msgs = s.nextID, append(msgs, m)
 		s.nextID++
 	}
+	dest.Number(msgs, s.nextID-uint64(len(msgs)))
 	return msgs
 }
 
@@ -278,8 +278,9 @@ func (s *stage) carryOut() {
 }
 
 func (s *stage) bury(letter dest.DeadLetter) {
-	m := letter.Message
-	m.Number(s.nextID)
+	one := []dest.Message{letter.Message}
+	dest.Number(one, s.nextID)
+	m := one[0]
 	s.nextID++
 	f := m.Frame()
 	why, _ := f.Get("dead-reason")

@@ -36,6 +36,7 @@ type Table struct {
 	lastMatch matching
 	unacked   ledger
 	spare     []*queued // for the next messages, so that a queue in flow makes less garbage
+	copies    []Message // lent out by keep
 	alarms    timers.Heap[*queued]
 	chores    timers.Heap[func()]
 

@@ -100,9 +100,9 @@ func Example() {
 	table.Destinations.SetLimit(10)
 
 	name := []byte("/queue/jobs")
-	m, _ := dest.Encode(nil, name, &frame.Frame{Command: frame.Send, Body: []byte("resize")})
-	m.Number(7)
-	if _, err := table.Publish(name, []dest.Message{m}); err != nil {
+	msgs := []dest.Message{dest.Encode(name, &frame.Frame{Command: frame.Send, Body: []byte("resize")})}
+	dest.Number(msgs, 7)
+	if _, err := table.Publish(name, msgs); err != nil {
 		panic(err)
 	}
 

@@ -5,7 +5,10 @@
 // escapes exist only on the wire.
 package frame
 
-import "bytes"
+import (
+	"bytes"
+	"strconv"
+)
 
 // A Command is the first line of a frame.
 type Command string
@@ -31,14 +34,8 @@ const (
 
 // commandNamed returns the constant for a name, which costs no allocation, or "".
 func commandNamed(name []byte) Command {
-	switch string(name) { // the frequent ones, without a search
-	case string(Send):
-		return Send
-	case string(Ack):
-		return Ack
-	}
 	for _, c := range [...]Command{
-		Message, Receipt, Nack, Subscribe, Unsubscribe, Connect, Stomp, Connected, Begin, Commit, Abort, Disconnect, Error,
+		Message, Send, Ack, Receipt, Nack, Subscribe, Unsubscribe, Connect, Stomp, Connected, Begin, Commit, Abort, Disconnect, Error,
 	} {
 		if string(name) == string(c) {
 			return c
@@ -108,17 +105,14 @@ func (f *Frame) Append(dst []byte, v Version) []byte {
 // Number reads a header value that must be a plain decimal: digits only, with
 // no sign or padding. A number too large for an int64 reads as the largest.
 func Number(value []byte) (n int64, ok bool) {
-	const largest = 1<<63 - 1
 	for _, c := range value {
-		digit := int64(c - '0')
-		switch {
-		case digit > 9:
+		if c-'0' > 9 {
 			return 0, false
-		case n >= largest/10 && n > (largest-digit)/10: // the first test spares the division
-			n = largest
-		default:
-			n = n*10 + digit
 		}
+		n = n*10 + int64(c-'0')
+	}
+	if len(value) > 18 { // it may have overflowed
+		n, _ = strconv.ParseInt(string(value), 10, 64)
 	}
 	return n, len(value) > 0
 }

@@ -11,81 +11,88 @@ import (
 // wrong one.
 const maxCommand = 32
 
-// A lineSpan locates one header line in its frame, without its EOL.
-type lineSpan struct{ start, end int }
+// A lineSpan locates one header line in its frame, without its EOL. Its colon
+// is 0 if it has none.
+type lineSpan struct{ start, colon, end int32 }
 
-// scanHead finds the command and header lines that in continues, and returns
-// the offset at which the body starts, or len(in) if the head goes on.
-func (p *Parser) scanHead(in []byte) (int, *limits.Error) {
-	base, i := len(p.buf), 0
-	if p.state == inCommand {
-		window := p.window(in, maxCommand)
-		for i < len(window) && window[i] != '\n' && window[i] != 0 {
-			i++
-		}
-		switch {
-		case i == len(in):
-			return i, nil
-		case i == len(window):
-			return i, unknownCommand(p.text(in, maxCommand))
-		case in[i] == 0:
-			return i, unknownCommand(p.text(in, base+i+1))
-		}
-		if err := p.setCommand(p.text(in, p.lineEnd(in, i))); err != nil {
-			return i, err
-		}
-		i++
-		p.state, p.headStart, p.lineStart = inHeaders, base+i, base+i
+// scanCommand finds the command line that in continues, and returns the offset
+// at which the headers start, or len(in) if the line goes on.
+func (p *Parser) scanCommand(in []byte) (int, *limits.Error) {
+	base, window := len(p.buf), p.window(in, maxCommand)
+	i := bytes.IndexAny(window, "\n\x00")
+	switch {
+	case i < 0 && len(window) == len(in):
+		return len(in), nil
+	case i < 0:
+		return len(window), unknownCommand(p.text(in, maxCommand))
+	case in[i] == 0:
+		return i, unknownCommand(p.text(in, base+i+1))
 	}
+	name := bytes.TrimSuffix(p.text(in, base+i), []byte("\r"))
+	command := commandNamed(name)
+	if command == "" {
+		// What does not even look like a command may never be followed by headers.
+		if bytes.ContainsFunc(name, func(r rune) bool { return r < 'A' || r > 'Z' }) {
+			return i, unknownCommand(name)
+		}
+		p.postpone(unknownCommand(name))
+	}
+	p.startHeaders(command, base+i+1)
+	return i + 1, nil
+}
 
+func (p *Parser) startHeaders(command Command, at int) {
+	p.frame.Command, p.state, p.headStart, p.lineStart = command, inHeaders, at, at
+}
+
+// scanHeaders finds the header lines that in continues from offset i, and returns
+// the offset at which the body starts, or len(in) if the headers go on.
+func (p *Parser) scanHeaders(in []byte, i int) (int, *limits.Error) {
 	// The blank line comes after headers that may take all of their limit.
-	window := p.window(in, p.headStart+p.maxHeaderSize()+len("\r\n"))
-	nul := bytes.IndexByte(window, 0)
-	if nul >= 0 {
-		window = window[:nul]
-	}
-	for i < len(window) {
-		n := 0
-		if window[i] != '\n' { // the blank line needs no search
-			if n = bytes.IndexByte(window[i:], '\n'); n < 0 {
-				break
+	base, limit := len(p.buf), p.headStart+p.maxHeaderSize()
+	window := p.window(in, limit+len("\r\n"))
+	for ; i < len(window); i += wordSize {
+		for m := marksOf(wordAt(window, i)); m != 0; m = m.rest() {
+			j := i + m.first()
+			switch at := base + j; window[j] {
+			case ':':
+				if p.colon == 0 {
+					p.colon = at
+				}
+			case '\\':
+				p.irregular = true
+			case '\r':
+				p.afterCR = at + 1
+			case 0:
+				return j, limits.Syntax.Errorf("a NUL came before the blank line that ends the headers")
+			case '\n':
+				end := at
+				if p.afterCR == at {
+					end--
+				}
+				switch {
+				case end == p.lineStart:
+					p.state, p.bodyStart = inBody, at+1
+					return j + 1, nil
+				case at >= limit:
+					return j, p.headersTooLarge()
+				case len(p.lines) == p.maxHeaders():
+					return j, p.tooManyHeaders()
+				}
+				p.lines = append(p.lines, lineSpan{int32(p.lineStart), int32(p.colon), int32(end)})
+				p.lineStart, p.colon = at+1, 0
 			}
 		}
-		l := lineSpan{p.lineStart, p.lineEnd(in, i+n)}
-		i += n + 1
-		switch {
-		case l.end == l.start:
-			p.state, p.bodyStart = inBody, base+i
-			return i, nil
-		case base+i-p.headStart > p.maxHeaderSize():
-			return i, p.headersTooLarge()
-		case len(p.lines) == p.maxHeaders():
-			return i, limits.HeadersFull.Errorf("the frame has more than the %d headers of max_headers", p.maxHeaders())
-		}
-		p.lines, p.lineStart = append(p.lines, l), base+i
 	}
-	switch {
-	case nul >= 0:
-		return nul, limits.Syntax.Errorf("a NUL came before the blank line that ends the headers")
-	case len(window) < len(in):
+	if len(window) < len(in) {
 		return len(window), p.headersTooLarge()
-	default:
-		return len(in), nil
 	}
+	return len(in), nil
 }
 
 // window returns as much of in as lies before an offset in the frame.
 func (p *Parser) window(in []byte, end int) []byte {
 	return in[:max(0, min(len(in), end-len(p.buf)))]
-}
-
-// lineEnd returns where in the frame the EOL starts whose LF is in[lf]. A frame
-// never starts with an EOL, so there is a byte before it.
-func (p *Parser) lineEnd(in []byte, lf int) int {
-	if lf > 0 && in[lf-1] == '\r' || lf == 0 && p.buf[len(p.buf)-1] == '\r' {
-		lf--
-	}
-	return len(p.buf) + lf
 }
 
 // text returns the first few bytes of the frame, wherever they are now.
@@ -100,18 +107,6 @@ func (p *Parser) text(in []byte, n int) []byte {
 	}
 }
 
-func (p *Parser) setCommand(name []byte) *limits.Error {
-	if p.frame.Command = commandNamed(name); p.frame.Command != "" {
-		return nil
-	}
-	// What does not even look like a command may never be followed by headers.
-	if bytes.ContainsFunc(name, func(r rune) bool { return r < 'A' || r > 'Z' }) {
-		return unknownCommand(name)
-	}
-	p.postpone(unknownCommand(name))
-	return nil
-}
-
 func (p *Parser) postpone(err *limits.Error) {
 	if p.fault == nil {
 		p.fault = err
@@ -120,22 +115,35 @@ func (p *Parser) postpone(err *limits.Error) {
 
 // setHeaders fills in the frame's headers from the lines found in head.
 func (p *Parser) setHeaders(head []byte) {
-	headers := p.frame.Headers[:0]
-	for i, l := range p.lines {
-		text := head[l.start:l.end:l.end]
-		colon := bytes.IndexByte(text, ':')
-		if colon <= 0 {
-			// The line is not quoted: it could be a password.
-			p.postpone(limits.Syntax.Errorf("header line %d is not name:value", i+1))
-			continue
-		}
-		headers = append(headers, Header{text[:colon:colon], text[colon+1:]})
+	if cap(p.frame.Headers) < len(p.lines) {
+		p.frame.Headers = make([]Header, cap(p.lines))
 	}
-	p.frame.Headers, p.decoded = headers, p.decoded[:0]
-	if bytes.IndexByte(head[:p.lineStart], '\\') >= 0 {
-		for i, h := range headers {
-			headers[i] = p.unescape(h)
+	headers := p.frame.Headers[:len(p.lines)]
+	for i, l := range p.lines {
+		if l.colon > l.start {
+			h := &headers[i]
+			h.Name, h.Value = head[l.start:l.colon:l.colon], head[l.colon+1:l.end:l.end]
+		} else {
+			headers[i] = Header{}
+			p.irregular = true
 		}
+	}
+	if p.frame.Headers = headers; p.irregular {
+		p.mendHeaders()
+	}
+}
+
+// mendHeaders drops the lines that are no headers, and reads the escapes.
+func (p *Parser) mendHeaders() {
+	nameless := func(h Header) bool { return h.Name == nil }
+	if i := slices.IndexFunc(p.frame.Headers, nameless); i >= 0 {
+		// The line is not quoted: it could be a password.
+		p.postpone(limits.Syntax.Errorf("header line %d is not name:value", i+1))
+		p.frame.Headers = slices.DeleteFunc(p.frame.Headers, nameless)
+	}
+	p.decoded = p.decoded[:0]
+	for i, h := range p.frame.Headers {
+		p.frame.Headers[i] = p.unescape(h)
 	}
 }
 
@@ -160,6 +168,7 @@ func (p *Parser) unescape(h Header) Header {
 // it had, and a receipt that lies further on in the input at hand.
 func (p *Parser) salvageHeaders(in []byte) {
 	head := p.sofar(in)
+	p.decoded = p.decoded[:0]
 	p.setHeaders(head)
 	rest, _, _ := bytes.Cut(head[p.lineStart:], []byte{0})
 	for text := range bytes.Lines(rest) {
@@ -177,6 +186,10 @@ func (p *Parser) salvageHeaders(in []byte) {
 
 func (p *Parser) headersTooLarge() *limits.Error {
 	return limits.HeadersFull.Errorf("the headers are over the %d bytes of max_header_size", p.maxHeaderSize())
+}
+
+func (p *Parser) tooManyHeaders() *limits.Error {
+	return limits.HeadersFull.Errorf("the frame has more than the %d headers of max_headers", p.maxHeaders())
 }
 
 func unknownCommand(name []byte) *limits.Error {

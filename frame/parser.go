@@ -36,7 +36,10 @@ type Parser struct {
 type progress struct {
 	state     state
 	sized     bool          // a content-length says that the body takes all of bodyLimit
+	irregular bool          // a line has a backslash, or is no header
 	lineStart int           // where the line being read begins
+	colon     int           // where its first colon is, or 0
+	afterCR   int           // where the last CR ended
 	headStart int           // where the headers begin
 	bodyStart int           // where the body begins
 	bodyLimit int           // the largest body allowed
@@ -84,7 +87,22 @@ func (p *Parser) read(in []byte) (int, *limits.Error) {
 	if p.state == inBody {
 		return p.readBody(in, 0)
 	}
-	head, err := p.scanHead(in)
+	var head int
+	var err *limits.Error
+	switch fresh := len(p.buf) == 0; {
+	case p.state != inCommand:
+	case fresh && startsWith(in, "SEND\n"): // the frequent ones, without a search
+		head = len("SEND\n")
+		p.startHeaders(Send, head)
+	case fresh && startsWith(in, "ACK\n"):
+		head = len("ACK\n")
+		p.startHeaders(Ack, head)
+	default:
+		head, err = p.scanCommand(in)
+	}
+	if p.state == inHeaders {
+		head, err = p.scanHeaders(in, head)
+	}
 	switch {
 	case err != nil:
 		p.salvageHeaders(in)
@@ -173,7 +191,7 @@ func (p *Parser) finishHead(head []byte) *limits.Error {
 	if p.fault != nil {
 		return p.fault
 	}
-	value, sized := p.frame.Get("content-length")
+	value, sized := p.contentLength()
 	length, ok := Number(value)
 	if sized && !ok {
 		return limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", value)
@@ -193,6 +211,16 @@ func (p *Parser) finishHead(head []byte) *limits.Error {
 		p.sized, p.bodyLimit = true, int(length)
 	}
 	return nil
+}
+
+// contentLength spells out [Frame.Get], since a comparison with a constant needs no call.
+func (p *Parser) contentLength() (value []byte, sized bool) {
+	for i := range p.frame.Headers {
+		if h := &p.frame.Headers[i]; string(h.Name) == "content-length" {
+			return h.Value, true
+		}
+	}
+	return nil, false
 }
 
 // findEnd returns the offset of the NUL that ends the frame, or -1 if it has
@@ -228,3 +256,5 @@ func capped(limit, ceiling int) int {
 	}
 	return min(limit, ceiling)
 }
+
+func startsWith(in []byte, s string) bool { return len(in) >= len(s) && string(in[:len(s)]) == s }

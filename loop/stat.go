@@ -94,7 +94,7 @@ func (b *Broker) publishStats(reports ...any) {
 			b.log.Info().RawJSON("stat", f.Body).Msg("stats")
 			continue
 		}
-		m, _ := dest.Encode(nil, []byte(dispatch.StatTopic), f.Add("content-type", "application/json"))
+		m := dest.Encode([]byte(dispatch.StatTopic), f.Add("content-type", "application/json"))
 		msgs = append(msgs, m)
 	}
 	b.tellLoops(func(d *dispatch.Dispatcher) {

@@ -74,9 +74,9 @@ func FuzzEnvelope(f *testing.F) {
 		for _, in := range e.messages {
 			var send frame.Frame
 			in.Parse(&send)
-			m, _ := dest.Encode(nil, []byte("d"), &send)
-			m.Number(1)
-			wire := append([]byte("MESSAGE\n"), m.Data...)
+			msgs := []dest.Message{dest.Encode([]byte("d"), &send)}
+			dest.Number(msgs, 1)
+			wire := append([]byte("MESSAGE\n"), msgs[0].Data...)
 			parser := frame.Parser{}
 			got, n, fault := parser.Next(wire)
 			if fault != nil || got == nil || n != len(wire) || !bytes.Equal(got.Body, send.Body) {

@@ -14,15 +14,9 @@ type heldAck struct {
 }
 
 func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
-	preferred, other := "id", "message-id"
-	if c.version != frame.V12 {
-		preferred, other = other, preferred
-	}
-	name, present := f.Get(preferred)
+	name, present := ackID(f, c.version)
 	if !present {
-		if name, present = f.Get(other); !present {
-			return limits.IDRequired.Errorf("%s needs an id or message-id header", f.Command)
-		}
+		return limits.IDRequired.Errorf("%s needs an id or message-id header", f.Command)
 	}
 	if err := checkLength("id", name); err != nil {
 		return err
@@ -79,7 +73,6 @@ func (c *Conn) releaseAcks() {
 // passOn gives an ACK to each owner that may know the id, which is nearly always one.
 func (c *Conn) passOn(a heldAck) {
 	for _, at := range c.subs.ackOwners() {
-		b := c.batchFor(at.owner, a.seq)
-		b.ops = append(b.ops, op{kind: a.kind, seq: a.seq, id: a.id})
+		c.batchFor(at.owner, a.seq).acknowledge(a)
 	}
 }

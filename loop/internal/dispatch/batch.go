@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"bytes"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -27,13 +27,12 @@ const (
 // An op is one thing for an owner to do.
 type op struct {
 	kind opKind
-	// seq is the frame that asked for it. A publish covers that many frames in
-	// a row as it has messages. Ops with no seq are done even after a refusal.
+	// seq is the frame that asked for it. An op covers as many frames in a row
+	// as it has messages or ids. Ops with no seq are done even after a refusal.
 	seq      uint64
 	name     []byte
 	route    *route
-	from, to int32  // its messages in the batch
-	id       uint64 // the message that an ACK or NACK names
+	from, to int32 // its messages in the batch, or its ids
 	call     func(owner *Dispatcher, b *batch) *limits.Error
 }
 
@@ -43,9 +42,10 @@ type batch struct {
 	flight  *flight // nil if no client sent it
 	ops     []op
 	msgs    []dest.Message
-	arena   []byte // has the names and the small messages
-	outside int    // bytes that messages keep beyond the arena
-	size    int    // bytes of all messages
+	ids     []uint64 // that ACKs and NACKs name
+	arena   []byte   // has the names and the small messages
+	outside int      // bytes that messages keep beyond the arena
+	size    int      // bytes of all messages
 
 	pool   *sync.Pool
 	users  atomic.Int32 // the owner, and each parcel
@@ -83,37 +83,57 @@ func (b *batch) reserve(n int) {
 	}
 }
 
-func (b *batch) encode(address []byte, f *frame.Frame) (m dest.Message) {
-	size := dest.EncodedSize(address, f)
+// encode returns the Data for a SEND, in memory that the batch answers for.
+func (b *batch) encode(to *target, f *frame.Frame) []byte {
+	size := to.encoder.Size(f)
 	if size >= largeMessage {
 		b.outside += size
-		m, _ = dest.Encode(make([]byte, 0, size), address, f)
-		return m
+		return to.encoder.Append(make([]byte, 0, size), f)
 	}
 	b.reserve(size)
-	m, b.arena = dest.Encode(b.arena, address, f)
-	return m
+	start := len(b.arena)
+	b.arena = to.encoder.Append(b.arena, f)
+	return slices.Clip(b.arena[start:])
 }
 
 // publish adds a message, to the last op if that is for the same destination.
-func (b *batch) publish(to *target, seq uint64, m dest.Message) {
-	b.msgs = append(b.msgs, m)
-	b.size += len(m.Data)
-	end := int32(len(b.msgs))
+// The result is valid until the next is added.
+func (b *batch) publish(to *target, seq uint64, data []byte) *dest.Message {
+	n := len(b.msgs)
+	b.msgs = append(b.msgs, dest.Message{})
+	m := &b.msgs[n]
+	m.Data = data
+	b.size += len(data)
+	if seq > to.since && b.extend(to.kind, seq) {
+		return m
+	}
 	if b.flight != nil {
 		b.flight.sends = true
-	}
-	if n := len(b.ops); n > 0 {
-		last := &b.ops[n-1]
-		if last.kind == to.kind && last.seq+uint64(last.to-last.from) == seq && bytes.Equal(last.name, to.name) {
-			last.to = end
-			return
-		}
 	}
 	b.reserve(len(to.name))
 	start := len(b.arena)
 	b.arena = append(b.arena, to.name...)
-	b.ops = append(b.ops, op{kind: to.kind, seq: seq, name: b.arena[start:], route: to.route, from: end - 1, to: end})
+	b.ops = append(b.ops, op{kind: to.kind, seq: seq, name: b.arena[start:], route: to.route, from: int32(n), to: int32(n + 1)})
+	return m
+}
+
+// acknowledge adds an ACK or NACK.
+func (b *batch) acknowledge(a heldAck) {
+	n := int32(len(b.ids))
+	if b.ids = append(b.ids, a.id); !b.extend(a.kind, a.seq) {
+		b.ops = append(b.ops, op{kind: a.kind, seq: a.seq, from: n, to: n + 1})
+	}
+}
+
+// extend makes the last op cover a frame too, if it is of that kind and ends just before.
+func (b *batch) extend(kind opKind, seq uint64) bool {
+	if n := len(b.ops); n > 0 {
+		if last := &b.ops[n-1]; last.kind == kind && last.seq+uint64(last.to-last.from) == seq {
+			last.to++
+			return true
+		}
+	}
+	return false
 }
 
 // sendBatch mails a finished batch to its owner.
@@ -124,7 +144,7 @@ func (d *Dispatcher) sendBatch(owner int, b *batch) {
 
 // charge counts a finished batch toward max_memory, until its one user releases it.
 func (d *Dispatcher) charge(b *batch) {
-	b.cost = int(unsafe.Sizeof(*b)) + cap(b.arena) + b.outside +
+	b.cost = int(unsafe.Sizeof(*b)) + cap(b.arena) + b.outside + 8*cap(b.ids) +
 		cap(b.msgs)*int(unsafe.Sizeof(dest.Message{})) + cap(b.ops)*int(unsafe.Sizeof(op{}))
 	b.memory = &d.group.Memory
 	b.memory.Add(limits.Working, b.cost)
@@ -142,7 +162,7 @@ func (b *batch) release() {
 	}
 	clear(b.ops)
 	clear(b.msgs)
-	b.ops, b.msgs, b.arena = b.ops[:0], b.msgs[:0], b.arena[:0]
+	b.ops, b.msgs, b.ids, b.arena = b.ops[:0], b.msgs[:0], b.ids[:0], b.arena[:0]
 	b.flight, b.memory, b.outside, b.size = nil, nil, 0, 0
 	b.pool.Put(b)
 }

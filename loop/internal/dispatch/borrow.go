@@ -108,11 +108,10 @@ func (s *shared) borrow(l *sharedLane, loans []uplink.Loan, ended bool) {
 	}
 	l.asked, l.pulling, l.loans = l.asked-len(loans), !ended, l.loans+len(loans)
 	s.touch(l)
-	b := newBatch(nil, pullBytes)
+	b, to := newBatch(nil, pullBytes), inboundTarget(name)
 	for i := range loans[:room] {
-		m := s.adopt(b, name, &loans[i].Message)
-		m.Deliveries = int32(loans[i].Earlier)
-		b.msgs = append(b.msgs, m)
+		s.adopt(b, to, &loans[i].Message)
+		b.msgs[i].Deliveries = int32(loans[i].Earlier)
 	}
 	d.charge(b)
 	defer b.release()

@@ -27,6 +27,33 @@ func optionsOf(f *frame.Frame) (has options) {
 	return has
 }
 
+// The next two spell out [frame.Frame.Get], since every SEND or ACK passes
+// through them and a comparison with a constant needs no call.
+
+func destinationOf(f *frame.Frame) (name []byte, present bool) {
+	for i := range f.Headers {
+		if h := &f.Headers[i]; string(h.Name) == "destination" {
+			return h.Value, true
+		}
+	}
+	return nil, false
+}
+
+// ackID returns what an ACK or NACK names. Of the two headers, the version's own counts.
+func ackID(f *frame.Frame, v frame.Version) (id []byte, present bool) {
+	for i := range f.Headers {
+		h := &f.Headers[i]
+		switch current := string(h.Name) == "id"; {
+		case !current && string(h.Name) != "message-id":
+		case current == (v == frame.V12):
+			return h.Value, true
+		case !present:
+			id, present = h.Value, true
+		}
+	}
+	return id, present
+}
+
 func checkLength(header string, value []byte) *limits.Error {
 	if len(value) > limits.NameCeiling {
 		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)

@@ -140,7 +140,7 @@ func (s *shared) receive(topic []byte, msgs []uplink.Message) []int {
 	if err != nil || !r.Shared || r.rule.Queue || isReplyName(topic) {
 		return nil
 	}
-	b := s.batchOf(&target{kind: opPublish, name: topic, address: topic, route: r}, msgs)
+	b := s.batchOf(inboundTarget(topic), msgs)
 	d.charge(b)
 	defer b.release()
 	d.number(b.msgs)
@@ -168,7 +168,7 @@ func (s *shared) batchOf(to *target, msgs []uplink.Message) *batch {
 	}
 	b := newBatch(nil, size)
 	for i := range msgs {
-		b.publish(to, uint64(i), s.adopt(b, to.address, &msgs[i]))
+		s.adopt(b, to, &msgs[i])
 	}
 	s.d.effort += 20 * len(msgs)
 	return b

@@ -93,7 +93,7 @@ func (c *Conn) sendBatches() {
 	d.batches.drain(func(owner int, b *batch) {
 		const opSize = 32 // so that ACKs, which have no bytes, still use credit
 		f := b.flight
-		f.size = b.size + opSize*len(b.ops)
+		f.size = b.size + opSize*(len(b.ops)+len(b.ids))
 		c.session.inFlight += f.size
 		d.inFlight += f.size
 		d.sendBatch(owner, b)

@@ -102,8 +102,15 @@ func (s *shared) do(e *errand, o *op) (done int, err *limits.Error) {
 			err = fault
 		}
 	}()
+	if !o.isSend() {
+		if e.allows(o) {
+			done, err = d.do(e.batch, o)
+			s.collect()
+		}
+		return done, err
+	}
 	msgs := e.msgs[o.from:o.to]
-	if o.isSend() && p.covered > 0 {
+	if p.covered > 0 {
 		if p.taken < len(msgs) {
 			msgs, err = msgs[:p.taken], p.refusal
 		}
@@ -112,10 +119,6 @@ func (s *shared) do(e *errand, o *op) (done int, err *limits.Error) {
 	switch {
 	case !e.allows(o):
 		return 0, nil
-	case !o.isSend():
-		done, err = d.do(e.batch, o)
-		s.collect()
-		return done, err
 	case len(msgs) > 0 && o.kind == opPublish:
 		if done, refusal := s.publish(e.batch, o, msgs); refusal != nil {
 			return done, refusal

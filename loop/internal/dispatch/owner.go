@@ -29,7 +29,7 @@ func (d *Dispatcher) apply(b *batch) {
 		b.release()
 	}()
 
-	d.effort += 10 * (len(b.ops) + len(b.msgs))
+	d.effort += 10 * (len(b.ops) + len(b.msgs) + len(b.ids))
 	for i := range b.ops {
 		o := &b.ops[i]
 		if f != nil && !f.verdict.allows(o.seq) {
@@ -49,10 +49,7 @@ func (d *Dispatcher) apply(b *batch) {
 // number gives messages their ids.
 func (d *Dispatcher) number(msgs []dest.Message) {
 	if n := uint64(len(msgs)); n > 0 {
-		first := d.group.messageIDs.Add(n) - n
-		for i := range msgs {
-			msgs[i].Number(first + uint64(i))
-		}
+		dest.Number(msgs, d.group.messageIDs.Add(n)-n)
 	}
 }
 
@@ -73,9 +70,11 @@ func (d *Dispatcher) do(b *batch, o *op) (done int, err *limits.Error) {
 	case opReply:
 		done, err = d.deliverReplies(b, o.name, b.msgs[o.from:o.to])
 	case opAck:
-		d.table.Ack(b.flight.conn.id, o.id)
+		d.table.Ack(b.flight.conn.id, b.ids[o.from:o.to]...)
 	case opNack, opReject:
-		d.table.Nack(b.flight.conn.id, o.id, o.kind == opNack)
+		for _, id := range b.ids[o.from:o.to] {
+			d.table.Nack(b.flight.conn.id, id, o.kind == opNack)
+		}
 	case opCall:
 		err = o.call(d, b)
 	case opLate, opForward:

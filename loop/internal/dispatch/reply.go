@@ -113,7 +113,8 @@ func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 			return limits.DestinationUnknown.Errorf("%.80q is not a reply-to name from this broker", to.written)
 		}
 	}
-	to.name, to.address, to.owner = []byte(privateName(session, temp)), temp, d.group.loopOf(session)
+	to.name, to.owner = []byte(privateName(session, temp)), d.group.loopOf(session)
+	to.encoder.Reset(temp)
 	if padded(temp) {
 		return limits.DestinationUnknown.Errorf("%.80q has padding, and headers are never trimmed", to.written)
 	}

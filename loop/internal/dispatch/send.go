@@ -15,12 +15,13 @@ import (
 // last one, since the next frame usually goes the same way.
 type target struct {
 	sender  uint64 // the connection that may send there; 0 if none is remembered
+	since   uint64 // its first frame that did, with none to anywhere else since
 	seq     uint64 // its last frame that did, which asks once for its head and once when whole
 	written []byte // the destination header
 
 	kind    opKind
-	name    []byte // what its owner calls it
-	address []byte // what its MESSAGE calls it
+	name    []byte       // what its owner calls it
+	encoder dest.Encoder // knows what its MESSAGE calls it
 	route   *route
 	owner   int
 }
@@ -31,7 +32,7 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	if to.sender == c.id && to.seq == seq {
 		return to, nil
 	}
-	name, present := f.Get("destination")
+	name, present := destinationOf(f)
 	if to.sender == c.id && bytes.Equal(to.written, name) {
 		to.seq = seq
 		return to, nil
@@ -49,7 +50,7 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	if err != nil {
 		return nil, err
 	}
-	to.sender, to.seq = c.id, seq
+	to.sender, to.since, to.seq = c.id, seq, seq
 	return to, nil
 }
 
@@ -65,7 +66,8 @@ func (c *Conn) resolveConfigured(to *target) *limits.Error {
 	if err != nil {
 		return err
 	}
-	to.kind, to.name, to.address, to.route, to.owner = opPublish, name, name, r, c.d.group.ownerOf(name, r)
+	to.kind, to.name, to.route, to.owner = opPublish, name, r, c.d.group.ownerOf(name, r)
+	to.encoder.Reset(name)
 	return c.checkWrite(r, name)
 }
 
@@ -101,9 +103,7 @@ func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error 
 		return c.sendLater(tx, to, f, expires)
 	}
 	b := c.batchFor(to.owner, c.seq)
-	m := b.encode(to.address, f)
-	m.Expires = expires
-	b.publish(to, c.seq, m)
+	b.publish(to, c.seq, b.encode(to, f)).Expires = expires
 	return nil
 }
 
@@ -170,6 +170,6 @@ func (d *Dispatcher) ownTarget(name string) *target {
 func ownBatch(to *target, m dest.Message) *batch {
 	b := newBatch(nil, 0)
 	b.outside += cap(m.Data)
-	b.publish(to, 0, m)
+	*b.publish(to, 0, m.Data) = m
 	return b
 }

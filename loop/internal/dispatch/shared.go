@@ -82,16 +82,22 @@ func publisherText(m *dest.Message) []byte {
 	return text
 }
 
-// adopt adds another node's message to a batch's memory, as if it were sent here.
-func (s *shared) adopt(b *batch, address []byte, in *uplink.Message) dest.Message {
+// inboundTarget is for messages that this loop publishes itself, with no need of a route.
+func inboundTarget(name []byte) *target {
+	to := &target{kind: opPublish, name: name}
+	to.encoder.Reset(name)
+	return to
+}
+
+// adopt adds another node's message to a batch, as if it were sent here.
+func (s *shared) adopt(b *batch, to *target, in *uplink.Message) {
 	in.Parse(&s.send)
-	m := b.encode(address, &s.send)
+	m := b.publish(to, uint64(len(b.msgs)), b.encode(to, &s.send))
 	clear(s.send.Headers)
 	s.send.Body = nil
 	if m.Dead = in.Dead; in.Expires != 0 {
 		m.Expires = s.d.now + milliseconds(max(0, in.Expires-s.d.host.Now().UnixMilli()))
 	}
-	return m
 }
 
 func queueOf(name string, r *route) uplink.Queue {

@@ -41,7 +41,7 @@ func (l countedLoop) settle() {
 
 func (l countedLoop) send(name string, n int) {
 	for range n {
-		m, _ := dest.Encode(nil, []byte(name), &frame.Frame{Command: frame.Send})
+		m := dest.Encode([]byte(name), &frame.Frame{Command: frame.Send})
 		l.Inject(name, m)
 	}
 	l.settle()

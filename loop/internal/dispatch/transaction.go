@@ -77,7 +77,7 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	if to.route.Shared {
 		return limits.Syntax.Errorf("%q is shared, so it cannot be part of a transaction", to.name)
 	}
-	size := dest.EncodedSize(to.address, f)
+	size := to.encoder.Size(f)
 	cost := size + len(to.name) + 256
 	if err := c.chargeTransaction(tx, cost); err != nil {
 		return err
@@ -85,8 +85,7 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	if n := len(tx.parts); n == 0 || tx.parts[n-1].to.kind != to.kind || !bytes.Equal(tx.parts[n-1].to.name, to.name) {
 		tx.parts = append(tx.parts, &part{to: target{kind: to.kind, name: bytes.Clone(to.name), route: to.route, owner: to.owner}})
 	}
-	m, _ := dest.Encode(make([]byte, 0, size), to.address, f)
-	m.Expires = expires
+	m := dest.Message{Data: to.encoder.Append(make([]byte, 0, size), f), Expires: expires}
 	p := tx.parts[len(tx.parts)-1]
 	p.msgs, p.cost = append(p.msgs, m), p.cost+cost
 	return nil
