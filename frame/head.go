@@ -15,43 +15,54 @@ const maxCommand = 32
 // is 0 if it has none.
 type lineSpan struct{ start, colon, end int32 }
 
-// scanCommand finds the command line that in continues, and returns the offset
-// at which the headers start, or len(in) if the line goes on.
-func (p *Parser) scanCommand(in []byte) (int, *limits.Error) {
+// startFrame takes the frequent commands without a search.
+func (p *Parser) startFrame(in []byte) {
+	switch {
+	case len(in) >= 5 && string(in[:5]) == "SEND\n":
+		p.startHeaders(Send, 5)
+	case len(in) >= 4 && string(in[:4]) == "ACK\n":
+		p.startHeaders(Ack, 4)
+	default:
+		p.state = inCommand
+	}
+}
+
+// scanCommand looks for the end of the command line that in continues.
+func (p *Parser) scanCommand(in []byte) *limits.Error {
 	base, window := len(p.buf), p.window(in, maxCommand)
 	i := bytes.IndexAny(window, "\n\x00")
 	switch {
 	case i < 0 && len(window) == len(in):
-		return len(in), nil
+		return nil
 	case i < 0:
-		return len(window), unknownCommand(p.text(in, maxCommand))
+		return unknownCommand(p.text(in, maxCommand))
 	case in[i] == 0:
-		return i, unknownCommand(p.text(in, base+i+1))
+		return unknownCommand(p.text(in, base+i+1))
 	}
 	name := bytes.TrimSuffix(p.text(in, base+i), []byte("\r"))
 	command := commandNamed(name)
 	if command == "" {
 		// What does not even look like a command may never be followed by headers.
 		if bytes.ContainsFunc(name, func(r rune) bool { return r < 'A' || r > 'Z' }) {
-			return i, unknownCommand(name)
+			return unknownCommand(name)
 		}
 		p.postpone(unknownCommand(name))
 	}
 	p.startHeaders(command, base+i+1)
-	return i + 1, nil
+	return nil
 }
 
 func (p *Parser) startHeaders(command Command, at int) {
 	p.frame.Command, p.state, p.headStart, p.lineStart = command, inHeaders, at, at
 }
 
-// scanHeaders finds the header lines that in continues from offset i, and returns
-// the offset at which the body starts, or len(in) if the headers go on.
-func (p *Parser) scanHeaders(in []byte, i int) (int, *limits.Error) {
+// scanHeaders finds the header lines that in continues, and returns the offset
+// at which the body starts, or len(in) if the headers go on.
+func (p *Parser) scanHeaders(in []byte) (int, *limits.Error) {
 	// The blank line comes after headers that may take all of their limit.
 	base, limit := len(p.buf), p.headStart+p.maxHeaderSize()
 	window := p.window(in, limit+len("\r\n"))
-	for ; i < len(window); i += wordSize {
+	for i := max(0, p.headStart-base); i < len(window); i += wordSize {
 		for m := marksOf(wordAt(window, i)); m != 0; m = m.rest() {
 			j := i + m.first()
 			switch at := base + j; window[j] {

@@ -69,39 +69,33 @@ func (p *Parser) Next(in []byte) (*Frame, int, *limits.Error) {
 		for start < len(in) && (in[start] == '\n' || in[start] == '\r') {
 			start++
 		}
-		if start == len(in) {
+		if in = in[start:]; len(in) == 0 {
 			return nil, start, nil
 		}
-		p.state = inCommand
+		p.startFrame(in)
 	}
 
-	n, err := p.read(in[start:])
+	var n int
+	var err *limits.Error
+	if p.state == inBody {
+		n, err = p.readBody(in, 0)
+	} else {
+		n, err = p.readHead(in)
+	}
 	if err == nil && p.InFrame() {
-		return nil, len(in), nil
+		return nil, start + len(in), nil
 	}
 	return &p.frame, start + n, err
 }
 
-// read continues the current frame, and returns how much of in belongs to it.
-func (p *Parser) read(in []byte) (int, *limits.Error) {
-	if p.state == inBody {
-		return p.readBody(in, 0)
-	}
-	var head int
-	var err *limits.Error
-	switch fresh := len(p.buf) == 0; {
-	case p.state != inCommand:
-	case fresh && startsWith(in, "SEND\n"): // the frequent ones, without a search
-		head = len("SEND\n")
-		p.startHeaders(Send, head)
-	case fresh && startsWith(in, "ACK\n"):
-		head = len("ACK\n")
-		p.startHeaders(Ack, head)
-	default:
-		head, err = p.scanCommand(in)
+// readHead continues the head, and then the body. It returns how much of in
+// belongs to the frame.
+func (p *Parser) readHead(in []byte) (head int, err *limits.Error) {
+	if p.state == inCommand {
+		err = p.scanCommand(in)
 	}
 	if p.state == inHeaders {
-		head, err = p.scanHeaders(in, head)
+		head, err = p.scanHeaders(in)
 	}
 	switch {
 	case err != nil:
@@ -111,14 +105,19 @@ func (p *Parser) read(in []byte) (int, *limits.Error) {
 		p.keep(in)
 		return len(in), nil
 	}
-	if err = p.finishHead(p.sofar(in[:head])); err != nil {
+	length, err := p.finishHead(p.sofar(in[:head]))
+	switch end := head + length; {
+	case err != nil:
 		return head, err
-	}
-	if len(p.buf) == 0 {
+	case len(p.buf) > 0: // the head has moved to the buffer
+		body, err := p.readBody(in[head:], 0)
+		return head + body, err
+	case end < len(in) && in[end] == 0: // as most do, it ends where expected
+		p.frame.Body, p.state = in[head:end:end], betweenFrames
+		return end + 1, nil
+	default:
 		return p.readBody(in, head)
 	}
-	body, err := p.readBody(in[head:], 0) // the head has moved to the buffer
-	return head + body, err
 }
 
 // readBody continues the body at in[from]. All of in is new to the buffer.
@@ -185,42 +184,37 @@ func (p *Parser) keep(in []byte) {
 	}
 }
 
-// finishHead checks the complete head and learns how the body will end.
-func (p *Parser) finishHead(head []byte) *limits.Error {
+// finishHead checks the complete head and learns how the body will end. It
+// returns the content-length, or 0 if there is none.
+func (p *Parser) finishHead(head []byte) (int, *limits.Error) {
 	p.setHeaders(head)
 	if p.fault != nil {
-		return p.fault
+		return 0, p.fault
 	}
-	value, sized := p.contentLength()
-	length, ok := Number(value)
-	if sized && !ok {
-		return limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", value)
+	var length int64
+	for i := range p.frame.Headers { // as Get does, but a comparison with a constant needs no call
+		if h := &p.frame.Headers[i]; string(h.Name) == "content-length" {
+			if length, p.sized = Number(h.Value); !p.sized {
+				return 0, limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", h.Value)
+			}
+			break
+		}
 	}
 	p.bodyLimit = limits.MessageSizeCeiling
 	if p.BodyLimit != nil {
 		limit, err := p.BodyLimit(&p.frame)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		p.bodyLimit = min(limit, p.bodyLimit)
 	}
 	if length > int64(p.bodyLimit) {
-		return p.bodyTooLarge()
+		return 0, p.bodyTooLarge()
 	}
-	if sized {
-		p.sized, p.bodyLimit = true, int(length)
+	if p.sized {
+		p.bodyLimit = int(length)
 	}
-	return nil
-}
-
-// contentLength spells out [Frame.Get], since a comparison with a constant needs no call.
-func (p *Parser) contentLength() (value []byte, sized bool) {
-	for i := range p.frame.Headers {
-		if h := &p.frame.Headers[i]; string(h.Name) == "content-length" {
-			return h.Value, true
-		}
-	}
-	return nil, false
+	return int(length), nil
 }
 
 // findEnd returns the offset of the NUL that ends the frame, or -1 if it has
@@ -256,5 +250,3 @@ func capped(limit, ceiling int) int {
 	}
 	return min(limit, ceiling)
 }
-
-func startsWith(in []byte, s string) bool { return len(in) >= len(s) && string(in[:len(s)]) == s }
