@@ -22,7 +22,7 @@ func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error
 	for _, m := range copies {
 		if l.held == nil {
 			l.held = new(held)
-			l.held.expiry.Value = func() { t.trimHeld(l); t.tidy(l.of) }
+			l.held.expiry.Value = func() { t.expireHeld(l) }
 			t.chores.Set(&l.held.expiry, m.Expires)
 		}
 		l.held.add(m, pageMessages, limits.Stored, t.Memory)
@@ -48,6 +48,19 @@ func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
 	l.held.joins++
 	t.trimHeld(l)
 	return backlog
+}
+
+// expireHeld takes several turns if many messages expire together.
+func (t *Table) expireHeld(l *lane) {
+	for h := l.held; h.length > 0 && h.oldest().expired(t.now); t.allowance-- {
+		if t.allowance == 0 {
+			t.chores.Set(&h.expiry, t.now)
+			return
+		}
+		t.dropHeld(l)
+	}
+	t.trimHeld(l)
+	t.tidy(l.of)
 }
 
 // trimHeld drops the messages that are delivered enough or too old.

@@ -27,17 +27,17 @@ func (t *Table) Publish(name []byte, msgs []Message) (int, *limits.Error) {
 	return n, err
 }
 
-// Reserve sets aside room for n messages at a destination, so that
+// Reserve sets aside room for messages at a destination, so that
 // [Table.Commit] cannot fail. Their memory is the caller's to set aside.
-func (t *Table) Reserve(name []byte, n int) *limits.Error {
+func (t *Table) Reserve(name []byte, msgs []Message) *limits.Error {
 	d, err := t.open(name)
 	if err != nil {
 		return err
 	}
-	if (d.rule.Queue || d.rule.Hold > 0) && d.room() < n {
+	if (d.rule.Queue || d.rule.Hold > 0) && d.room() < len(msgs)-t.repeats(d, msgs) {
 		err = d.full()
 	} else {
-		d.reserved += n
+		d.reserved += len(msgs)
 	}
 	t.tidy(d)
 	return err

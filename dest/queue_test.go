@@ -232,20 +232,31 @@ func TestAnIdleQueueThatCannotGoYetSetsNoTimer(t *testing.T) {
 
 func TestReservedRoomIsKeptForItsCommit(t *testing.T) {
 	play(t, dest.Rule{Queue: true, MaxMessages: 3}, `
-		reserve 4  -> q flup
-		exists     -> false
-		reserve 2
-		send a b   -> b:q flup
-		reserve 1  -> q flup
+		reserve a b c d -> q flup
+		exists          -> false
+		reserve c d
+		send a b        -> b:q flup
+		reserve e       -> q flup
 		commit c d
-		consume X  -> X:a X:c X:d
-		reserve 3
+		consume X       -> X:a X:c X:d
+		reserve e f g
 		unreserve 3
-		send e     -> X:e`)
+		send e          -> X:e`)
+}
+
+func TestARepeatInACommitNeedsNoRoom(t *testing.T) {
+	play(t, dest.Rule{Queue: true, MaxMessages: 1, DedupWindow: time.Minute}, `
+		reserve a a dedup-id=1
+		commit a a dedup-id=1
+		reserve a dedup-id=1
+		commit a dedup-id=1
+		reserve b dedup-id=2 -> q flup
+		reserve c            -> q flup
+		consume X            -> X:a`)
 }
 
 func TestACommitIsNotRefusedForMemory(t *testing.T) {
-	s := newStage(t, queue).play(`reserve 1`)
+	s := newStage(t, queue).play(`reserve a`)
 	s.table.Memory.SetLimit(0)
 	s.play(`
 		commit a

@@ -26,7 +26,7 @@ import (
 //	ack X a, nack X a, reject X a
 //	cancel X partial=yes finishing=yes
 //	join X place= filter= since=a last=2, watch X PATTERN, leave X
-//	reserve 2, unreserve 2, commit a b
+//	reserve a b, unreserve 2, commit a b
 //	wait 10ms, shed, purge most=2, peek, depth, exists
 //
 // "X:a" is a delivery, "X:a#2" a second one, and "dead:a(why)" a dead letter.
@@ -152,7 +152,7 @@ func (s *stage) do(verb string, a arguments) {
 			s.say("%s:%s", a.words[taken], err.Word)
 		}
 	case "reserve":
-		s.refused(t.Reserve([]byte(to), n))
+		s.refused(t.Reserve([]byte(to), s.messages(a)))
 	case "unreserve":
 		t.Unreserve([]byte(to), n)
 	case "commit":

@@ -1,7 +1,6 @@
 package dest
 
 import (
-	"math"
 	"time"
 
 	"xtomp/internal/names"
@@ -39,6 +38,7 @@ type Table struct {
 	copies    []Message // lent out by keep
 	alarms    timers.Heap[*queued]
 	chores    timers.Heap[func()]
+	allowance int // the messages that chores may still handle in this Advance
 
 	histories list[*log] // in the order they will be asked to shrink
 	// forgotten is a floor for topics that do not exist: no message that one
@@ -119,7 +119,7 @@ func (t *Table) Advance(now time.Duration) {
 	const most = 4096
 	t.now = now
 	t.ringAlarms(most)
-	for range most {
+	for t.allowance = most; t.allowance > 0; t.allowance-- {
 		chore, ok := t.chores.Pop(now)
 		if !ok {
 			break
@@ -206,12 +206,19 @@ func (t *Table) restartIdle(d *destination) {
 		if due == 0 {
 			return
 		}
-		d.idle = &timers.Timer[func()]{Value: func() {
-			t.Counts.Discarded += uint64(t.purge(d, math.MaxInt))
-			t.forgetIfUnused(d)
-		}}
+		d.idle = &timers.Timer[func()]{Value: func() { t.deleteIdle(d) }}
 	}
 	t.chores.Set(d.idle, due)
+}
+
+// deleteIdle takes several turns over a deep queue. A use in between saves what is left.
+func (t *Table) deleteIdle(d *destination) {
+	n := t.purge(d, t.allowance)
+	t.Counts.Discarded += uint64(n)
+	if t.allowance -= n; t.allowance == 0 {
+		t.chores.Set(d.idle, t.now)
+	}
+	t.forgetIfUnused(d)
 }
 
 // openLane returns the lane for a filter value, creating it if need be. The

@@ -2,6 +2,8 @@ package dest_test
 
 import (
 	"fmt"
+	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,9 +59,58 @@ func TestMaxDestinations(t *testing.T) {
 		send a
 		send b to=other    -> b:dest flup
 		consume X to=other -> dest flup
-		reserve 1 to=other -> dest flup
+		reserve b to=other -> dest flup
 		purge              -> 1
 		send c to=other`).end()
+}
+
+func TestManyMessagesGoALittleAtATime(t *testing.T) {
+	const messages = 10_000
+	for name, rule := range map[string]dest.Rule{
+		"expired queue":      {Queue: true, Expiry: time.Minute},
+		"idle queue":         {Queue: true, IdleExpiry: time.Minute},
+		"expired held topic": {Hold: 1, Expiry: time.Minute},
+	} {
+		s := newStage(t, rule).play("send" + strings.Repeat(" a", messages))
+		s.now += time.Minute
+		turns := 0
+		for ; s.table.Due() != 0; turns++ {
+			s.table.Advance(s.now)
+		}
+		if counts := s.table.Counts; turns != 3 || counts.Discarded != messages {
+			t.Errorf("%s: %d turns left %+v", name, turns, counts)
+		}
+		s.play("exists -> false").end()
+	}
+}
+
+func TestABatchIsTakenAsFarAsMemoryAllows(t *testing.T) {
+	for _, rule := range []dest.Rule{queue, {Hold: 1}} {
+		s := newStage(t, rule).play("send a")
+		one := s.table.Memory.Used()
+		s.play("send b")
+		each := s.table.Memory.Used() - one
+		s.table.Memory.SetLimit((one + 3*each + each/2) * 4 / 3)
+		s.play(`
+			send c d e f -> e:q flup
+			peek         -> waiting:a waiting:b waiting:c waiting:d`).end()
+	}
+}
+
+func TestIDsAreSpelledRightAcrossEveryCarry(t *testing.T) {
+	for _, first := range []uint64{0, 7, 95, 999_990, 1e19 - 12, math.MaxUint64 - 24} {
+		msgs := make([]dest.Message, 25)
+		for i := range msgs {
+			msgs[i] = dest.Encode([]byte("a:b"), &frame.Frame{Body: []byte("x")})
+		}
+		dest.Number(msgs, first)
+		for i, m := range msgs {
+			id := first + uint64(i)
+			if want := fmt.Sprintf("message-id:%d\ndestination:a\\cb\ncontent-length:1\n\nx\x00", id); m.ID != id || string(m.Data) != want {
+				t.Errorf("message %d is %q, want %q", m.ID, m.Data, want)
+			}
+		}
+	}
 }
 
 func TestMaxSubscribersCountsEveryFilter(t *testing.T) {

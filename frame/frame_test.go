@@ -77,7 +77,7 @@ func TestCloneSharesNothing(t *testing.T) {
 
 func TestNumber(t *testing.T) {
 	for text, want := range map[string]int64{
-		"0": 0, "007": 7, "9223372036854775806": math.MaxInt64 - 1,
+		"0": 0, "007": 7, "0000000000000000000000007": 7, "9223372036854775806": math.MaxInt64 - 1,
 		"9223372036854775808": math.MaxInt64, "99999999999999999999999": math.MaxInt64,
 	} {
 		if got, ok := frame.Number([]byte(text)); !ok || got != want {

@@ -125,6 +125,21 @@ func TestFrames(t *testing.T) {
 	}
 }
 
+// The scanner takes a word at a time, so a byte's place and its neighbours must not matter.
+func TestEveryByteReadsTheSameAnywhereInAValue(t *testing.T) {
+	for c := 1; c < 256; c++ {
+		for _, before := range []string{"", ":", "\r", "\x01", "\xff"} {
+			for pad := 0; pad < 16 && c != '\n'; pad++ {
+				value := strings.Repeat("x", pad) + before + string([]byte{byte(c)}) + "x"
+				got := parse(frame.Parser{Version: frame.V10}, "SEND\na:"+value+"\n\n\x00")
+				if !got.same(result{frames: []string{"SEND|a=" + value + "|"}}) {
+					t.Fatalf("%q gave %v", value, got)
+				}
+			}
+		}
+	}
+}
+
 func TestEveryCommand(t *testing.T) {
 	for c := range strings.FieldsSeq(`CONNECT STOMP SEND SUBSCRIBE UNSUBSCRIBE ACK NACK BEGIN
 		COMMIT ABORT DISCONNECT CONNECTED MESSAGE RECEIPT ERROR`) {

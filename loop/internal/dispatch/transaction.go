@@ -115,7 +115,7 @@ func (c *Conn) commit(tx *transaction) *limits.Error {
 	for _, p := range tx.parts {
 		if p.to.kind == opPublish {
 			c.ask(p.to.owner, func(owner *Dispatcher, _ *batch) *limits.Error {
-				err := owner.table.Reserve(p.to.name, len(p.msgs))
+				err := owner.table.Reserve(p.to.name, p.msgs)
 				p.reserved = err == nil
 				return err
 			})
