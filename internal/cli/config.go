@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,8 +92,29 @@ func testConfig(cmd *cobra.Command, source *configSource) error {
 	if err := checkFiles(cfg); err != nil {
 		return err
 	}
+	for _, warning := range missingFolders(cfg) {
+		cmd.PrintErrln("xtomp: warning:", warning)
+	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), cmp.Or(source.file, "the default config"), "is valid")
 	return err
+}
+
+// missingFolders names the folders that the broker would write in, and that do
+// not exist. They are no error, since a service manager may make them at start.
+func missingFolders(cfg *conf.Config) (warnings []string) {
+	check := func(directive, folder string) {
+		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+			warnings = append(warnings, fmt.Sprintf("%s: the broker cannot start until there is a folder %q", directive, folder))
+		}
+	}
+	if !strings.HasPrefix(cfg.ErrorLog, "syslog:") {
+		check("error_log", filepath.Dir(cfg.ErrorLog))
+	}
+	check("pid", filepath.Dir(cfg.PID))
+	if slices.ContainsFunc(cfg.Destinations, func(d conf.Destination) bool { return d.LogMessages }) {
+		check("log_messages_dir", filepath.Clean(cfg.LogMessagesDir))
+	}
+	return warnings
 }
 
 // checkFiles reads the certificates, keys and credentials that cfg names.
