@@ -48,6 +48,24 @@ func (v *verdict) allows(seq uint64) bool {
 	return refused == 0 || seq <= refused
 }
 
+// allows reports whether an op is still to be done.
+func (b *batch) allows(o *op) bool { return b.flight == nil || b.flight.verdict.allows(o.seq) }
+
+// A refusal is the earliest frame of a batch that its owner refused, if err is set.
+type refusal struct {
+	seq uint64
+	err *limits.Error
+}
+
+// note records a refused frame, and stops the later ones of its flight, if it has one.
+func (r *refusal) note(f *flight, seq uint64, err *limits.Error) {
+	if r.err == nil || seq < r.seq {
+		if *r = (refusal{seq, err}); f != nil {
+			f.verdict.refuse(seq)
+		}
+	}
+}
+
 type receipt struct {
 	seq uint64
 	id  string
@@ -100,14 +118,14 @@ func (c *Conn) sendBatches() {
 	})
 }
 
-// answer runs on the owner when it has finished a batch, or refused frame seq of it.
-func (d *Dispatcher) answer(f *flight, seq uint64, err *limits.Error) {
+// answer runs on the owner when it has finished a batch.
+func (d *Dispatcher) answer(f *flight, refused refusal) {
 	paid := f.debts.Add(-1) == 0
 	d.post(f.conn.d.index, func(*Dispatcher) {
 		c := f.conn
 		c.session.flights = slices.DeleteFunc(c.session.flights, func(other *flight) bool { return other == f })
-		if err != nil {
-			c.fail(seq, err)
+		if refused.err != nil {
+			c.fail(refused.seq, refused.err)
 		}
 		if paid {
 			c.credit(f)

@@ -29,8 +29,7 @@ type errand struct {
 	pipeline *pipeline
 	next     int // the first op that is not done
 	waits    int // what must happen before its answer: its ops, and each confirmation
-	seq      uint64
-	err      *limits.Error
+	refused  refusal
 	then     func(*limits.Error) // hears the answer, where no client does
 }
 
@@ -38,8 +37,6 @@ type errand struct {
 const maxSending = 1024
 
 func (o *op) isSend() bool { return o.kind == opPublish || o.kind == opForward }
-
-func (e *errand) allows(o *op) bool { return e.flight == nil || e.flight.verdict.allows(o.seq) }
 
 // accept is [Dispatcher.apply] for shared destinations.
 func (s *shared) accept(b *batch, then func(*limits.Error)) {
@@ -85,11 +82,8 @@ func (s *shared) work(e *errand) bool {
 			return false
 		}
 		s.d.effort += 10 * int(1+o.to-o.from)
-		if done, err := s.do(e, o); err != nil && (e.err == nil || o.seq+uint64(done) < e.seq) {
-			e.seq, e.err = o.seq+uint64(done), err
-			if e.flight != nil {
-				e.flight.verdict.refuse(e.seq)
-			}
+		if done, err := s.do(e, o); err != nil {
+			e.refused.note(e.flight, o.seq+uint64(done), err)
 		}
 	}
 	return true
@@ -204,10 +198,10 @@ func (s *shared) proceed(e *errand) {
 	}
 	switch {
 	case e.flight != nil:
-		s.d.answer(e.flight, e.seq, e.err)
+		s.d.answer(e.flight, e.refused)
 	case e.then != nil:
-		e.then(e.err)
-	case e.err != nil:
+		e.then(e.refused.err)
+	case e.refused.err != nil:
 		s.d.counts.Discarded++
 	}
 	e.release()

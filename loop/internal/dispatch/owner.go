@@ -11,37 +11,29 @@ func (d *Dispatcher) apply(b *batch) {
 		d.shared.accept(b, nil)
 		return
 	}
-	var (
-		seq uint64
-		err *limits.Error
-	)
+	var refused refusal
 	f := b.flight
 	d.number(b.msgs)
 	defer func() {
 		if fault := d.recovered(recover()); fault != nil && f != nil {
-			seq, err = f.first, fault
+			refused = refusal{f.first, fault}
 		}
 		// What follows from a frame is mailed before the answer that leads to its receipt.
 		d.carryOut()
 		if f != nil {
-			d.answer(f, seq, err)
+			d.answer(f, refused)
 		}
 		b.release()
 	}()
 
 	d.effort += 10 * (len(b.ops) + len(b.msgs) + len(b.ids))
 	for i := range b.ops {
-		o := &b.ops[i]
-		if f != nil && !f.verdict.allows(o.seq) {
-			continue
-		}
-		switch done, refusal := d.do(b, o); {
-		case refusal == nil:
-		case f == nil:
-			d.counts.Discarded++
-		case err == nil || o.seq+uint64(done) < seq:
-			seq, err = o.seq+uint64(done), refusal
-			f.verdict.refuse(seq)
+		if o := &b.ops[i]; b.allows(o) {
+			if done, err := d.do(b, o); err != nil && f == nil {
+				d.counts.Discarded++
+			} else if err != nil {
+				refused.note(f, o.seq+uint64(done), err)
+			}
 		}
 	}
 }
