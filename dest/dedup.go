@@ -27,22 +27,6 @@ func (s *dedup) has(id []byte, now time.Duration) bool {
 	return s != nil && s.until[string(id)] > now
 }
 
-// repeats counts the messages that their dedup-ids would keep out now.
-func (t *Table) repeats(d *destination, msgs []Message) (n int) {
-	if d.rule.DedupWindow == 0 {
-		return 0
-	}
-	seen := map[string]bool{}
-	for i := range msgs {
-		id, _ := msgs[i].header("dedup-id")
-		if len(id) > 0 && (seen[string(id)] || d.dedup.has(id, t.now)) {
-			n++
-		}
-		seen[string(id)] = true
-	}
-	return n
-}
-
 // remember notes an id that has been paid for.
 func (t *Table) remember(d *destination, id string) {
 	until := t.now + d.rule.DedupWindow

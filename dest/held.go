@@ -10,9 +10,11 @@ import (
 // held is the messages that a held topic still owes to future subscribers.
 //
 // Whoever got a message also got every older one that was still held, so the
-// oldest is always the first to have been delivered enough.
+// oldest is the first to have been delivered enough. A subscriber who resumes
+// past messages that it never had can only make the newer ones stay longer.
 type held struct {
 	log
+	floor uint64          // ids below this may have been published and not be held
 	joins int             // subscribers who have been handed the log
 	until fifo.Queue[int] // for each message, the number of joins that ends its stay
 }
@@ -21,7 +23,7 @@ func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error
 	copies, err := t.keep(l.of, msgs, promised)
 	for _, m := range copies {
 		if l.held == nil {
-			l.held = new(held)
+			l.held = &held{floor: l.of.nextID()}
 			l.held.expiry.Value = func() { t.expireHeld(l) }
 			t.chores.Set(&l.held.expiry, m.Expires)
 		}
@@ -34,18 +36,26 @@ func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error
 
 // handOver gives a new subscriber everything that is held, less what it says it has had.
 func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
+	d, h := l.of, l.held
 	var from uint64
 	if j.Resume {
 		from = j.From
 	}
-	missed := from < l.held.oldest().ID
-	backlog.Pages = l.held.replay(from, math.MaxInt, func(p *page, i int) bool {
-		expired := p.msgs[i].expired(t.now)
-		missed = missed || expired
-		return !expired
-	})
-	backlog.Gap = j.Resume && missed
-	l.held.joins++
+	if j.Resume && d.history != nil && d.floor <= h.oldest().ID && j.Last >= h.length {
+		backlog = t.recall(l, j) // history has all that is held, and may have more
+	} else {
+		missed := from < h.floor
+		backlog.Pages = h.replay(from, math.MaxInt, func(p *page, i int) bool {
+			expired := p.msgs[i].expired(t.now)
+			missed = missed || expired
+			return !expired
+		})
+		backlog.Gap = j.Resume && missed
+	}
+	h.joins++
+	for i := range h.countBefore(from) {
+		*h.until.At(i)++ // this join is no delivery of theirs
+	}
 	t.trimHeld(l)
 	return backlog
 }
@@ -81,9 +91,11 @@ func (t *Table) trimHeld(l *lane) {
 // dropHeld drops the oldest message. The caller must trimHeld afterwards.
 func (t *Table) dropHeld(l *lane) {
 	h := l.held
-	if m := h.oldest(); m.expired(t.now) {
+	m := h.oldest()
+	if m.expired(t.now) {
 		t.giveUp(l.of, m, expired)
 	}
+	h.floor = max(h.floor, m.ID+1)
 	h.dropOldest()
 	h.until.Pop()
 	t.addDepth(l.of, -1)

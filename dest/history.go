@@ -40,6 +40,14 @@ func (t *Table) record(l *lane, msgs []Message) {
 	t.trimHistory(d)
 }
 
+// nextID returns an id above that of every message that the topic has recorded.
+func (d *destination) nextID() uint64 {
+	if d.history == nil {
+		return d.floor
+	}
+	return d.history.newest().ID + 1
+}
+
 // trimHistory drops what is too much or too old.
 func (t *Table) trimHistory(d *destination) {
 	h := d.history

@@ -2,6 +2,7 @@ package dest
 
 import (
 	"slices"
+	"sort"
 	"sync/atomic"
 
 	"xtomp/internal/fifo"
@@ -62,6 +63,24 @@ func (l *log) add(m Message, perPage int, use limits.Use, memory *limits.Budget)
 }
 
 func (l *log) oldest() *Message { return &(*l.pages.At(0)).msgs[l.gone] }
+
+func (l *log) newest() *Message {
+	msgs := (*l.pages.At(l.pages.Len() - 1)).msgs
+	return &msgs[len(msgs)-1]
+}
+
+// countBefore returns how many messages have a lower id.
+func (l *log) countBefore(id uint64) int {
+	count := 0
+	for n := range l.pages.Len() {
+		msgs := (*l.pages.At(n)).msgs
+		i := sort.Search(len(msgs), func(i int) bool { return msgs[i].ID >= id })
+		if count += i; i < len(msgs) {
+			break
+		}
+	}
+	return max(0, count-l.gone)
+}
 
 // dropOldest returns the cost of the page that it let go of, if any.
 func (l *log) dropOldest() (freed int) {

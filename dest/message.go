@@ -15,13 +15,17 @@ type Message struct {
 	// Data is the wire form in STOMP 1.2, from the message-id header through
 	// the NUL. It never changes once the message has its ID.
 	Data []byte
-	// Expires is when a stored copy is no longer worth delivering.
+	// Expires is when a stored copy is no longer worth delivering, or [Fleeting].
 	Expires time.Duration
 	// Deliveries counts the times a queue has given it out, this one included.
 	Deliveries int32
 	// Dead marks a dead letter, which is not passed on a second time.
 	Dead bool
 }
+
+// Fleeting is the expiry of a message that is only for a consumer who is waiting
+// when it arrives, however long it took to get there.
+const Fleeting time.Duration = -1
 
 // Frame decodes the message. The result shares no memory with it.
 func (m *Message) Frame() *frame.Frame {

@@ -3,6 +3,7 @@ package dest
 import (
 	"bytes"
 	"math"
+	"time"
 
 	"xtomp/internal/timers"
 	"xtomp/limits"
@@ -25,36 +26,6 @@ func (t *Table) Publish(name []byte, msgs []Message) (int, *limits.Error) {
 	n, err := t.publish(d, msgs, false)
 	t.tidy(d)
 	return n, err
-}
-
-// Reserve sets aside room for messages at a destination, so that
-// [Table.Commit] cannot fail. Their memory is the caller's to set aside.
-func (t *Table) Reserve(name []byte, msgs []Message) *limits.Error {
-	d, err := t.open(name)
-	if err != nil {
-		return err
-	}
-	if (d.rule.Queue || d.rule.Hold > 0) && d.room() < len(msgs)-t.repeats(d, msgs) {
-		err = d.full()
-	} else {
-		d.reserved += len(msgs)
-	}
-	t.tidy(d)
-	return err
-}
-
-// Commit publishes messages into the room reserved for them.
-func (t *Table) Commit(name []byte, msgs []Message) {
-	d := t.byName[string(name)]
-	_, _ = t.publish(d, msgs, true) // promised messages are never refused
-	t.Unreserve(name, len(msgs))
-}
-
-// Unreserve gives back the room for n messages.
-func (t *Table) Unreserve(name []byte, n int) {
-	d := t.byName[string(name)]
-	d.reserved -= n
-	t.tidy(d)
 }
 
 // passThrough serves a topic that would be forgotten again at once, without
@@ -120,12 +91,17 @@ func (t *Table) acceptOne(d *destination, one []Message, promised bool) *limits.
 
 func (t *Table) accept(l *lane, msgs []Message, promised bool) (n int, err *limits.Error) {
 	d := l.of
-	n = len(msgs)
+	if n = len(msgs); n == 0 {
+		return 0, nil
+	}
 	switch {
-	case d.rule.DropUnheard && l.subscribers == 0:
+	case !d.rule.stores(l.subscribers):
+		if l.held != nil {
+			l.held.floor = msgs[n-1].ID + 1
+		}
 	case d.rule.Queue:
 		n, err = t.enqueue(l, msgs, promised)
-	case l.subscribers < d.rule.Hold:
+	default:
 		n, err = t.hold(l, msgs, promised)
 	}
 	if n == 0 {
@@ -179,6 +155,9 @@ func (t *Table) keep(d *destination, msgs []Message, promised bool) (copies []Me
 // own gives a message memory of its own, and d's expiry.
 func (t *Table) own(d *destination, m *Message) {
 	m.Data = bytes.Clone(m.Data)
+	if m.Expires == Fleeting {
+		m.Expires = t.now + time.Millisecond
+	}
 	if d.rule.Expiry > 0 {
 		m.Expires = timers.Earliest(m.Expires, t.now+d.rule.Expiry)
 	}

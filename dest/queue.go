@@ -42,7 +42,18 @@ func (l *lane) openQueue() *queue {
 	return l.queue
 }
 
-func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
+func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (taken int, err *limits.Error) {
+	taken, err = t.enqueueSome(l, msgs, promised)
+	// Serving drops what came expired, which may have made room for more.
+	for more := taken > 0; more && taken < len(msgs); more = err == nil {
+		if _, err = t.enqueueSome(l, msgs[taken:taken+1], promised); err == nil {
+			taken++
+		}
+	}
+	return taken, err
+}
+
+func (t *Table) enqueueSome(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
 	q := l.openQueue()
 	copies, err := t.keep(l.of, msgs, promised)
 	for i := range copies {

@@ -240,7 +240,7 @@ func TestReservedRoomIsKeptForItsCommit(t *testing.T) {
 		commit c d
 		consume X       -> X:a X:c X:d
 		reserve e f g
-		unreserve 3
+		unreserve
 		send e          -> X:e`)
 }
 
@@ -253,6 +253,40 @@ func TestARepeatInACommitNeedsNoRoom(t *testing.T) {
 		reserve b dedup-id=2 -> q flup
 		reserve c            -> q flup
 		consume X            -> X:a`)
+}
+
+func TestACommitNeedsRoomOnlyForWhatIsStored(t *testing.T) {
+	play(t, dest.Rule{Queue: true, MaxMessages: 2, DedupWindow: time.Minute}, `
+		send a dedup-id=1
+		reserve a dedup-id=1
+		reserve b
+		commit a dedup-id=1
+		commit b
+		consume X -> X:a X:b`)
+	play(t, dest.Rule{Queue: true, MaxMessages: 1, DropUnheard: true}, `
+		reserve a b
+		commit a b
+		depth -> 0`)
+	play(t, dest.Rule{Hold: 1, MaxMessages: 1, FilterHeader: "k"}, `
+		join X filter=1
+		reserve a b k=2 -> q flup
+		reserve a b k=1
+		commit a b k=1  -> X:a X:b`)
+}
+
+func TestMessagesThatComeExpiredTakeNoRoomFromAWaitingConsumer(t *testing.T) {
+	play(t, dest.Rule{Queue: true, MaxMessages: 2}, `
+		consume X
+		send a b c d e life=-1ms
+		send f g h -> X:f X:g h:q flup`)
+}
+
+func TestAFleetingMessageReachesOnlyAWaitingConsumer(t *testing.T) {
+	play(t, queue, `
+		send a life=fleeting
+		wait 1ms
+		consume X
+		send b life=fleeting -> X:b`)
 }
 
 func TestACommitIsNotRefusedForMemory(t *testing.T) {

@@ -45,3 +45,8 @@ type Rule struct {
 func (r *Rule) remembers() bool {
 	return r.Queue || r.Hold > 0 || r.History > 0 || r.DedupWindow > 0
 }
+
+// stores reports whether a message that finds so many subscribers is kept.
+func (r *Rule) stores(subscribers int) bool {
+	return (r.Queue || subscribers < r.Hold) && (subscribers > 0 || !r.DropUnheard)
+}

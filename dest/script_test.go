@@ -13,6 +13,7 @@ import (
 
 	"xtomp/dest"
 	"xtomp/frame"
+	"xtomp/internal/fifo"
 	"xtomp/internal/names"
 	"xtomp/limits"
 )
@@ -26,7 +27,7 @@ import (
 //	ack X a, nack X a, reject X a
 //	cancel X partial=yes finishing=yes
 //	join X place= filter= since=a last=2, watch X PATTERN, leave X
-//	reserve a b, unreserve 2, commit a b
+//	reserve a b, unreserve, commit a b
 //	wait 10ms, shed, purge most=2, peek, depth, exists
 //
 // "X:a" is a delivery, "X:a#2" a second one, and "dead:a(why)" a dead letter.
@@ -41,6 +42,7 @@ type stage struct {
 	ids       map[string]uint64 // by body
 	consumers map[string]*consumer
 	listeners map[string]*dest.Audience
+	reserved  fifo.Queue[*dest.Reservation]
 	said      []string
 }
 
@@ -142,7 +144,6 @@ func (a arguments) number(name string, otherwise int) int {
 func (s *stage) do(verb string, a arguments) {
 	t, to := &s.table, a.to()
 	first := append(a.words, "")[0]
-	n, _ := strconv.Atoi(first)
 	c := s.consumers[first]
 	status, exists := t.Status(to)
 	switch verb {
@@ -152,11 +153,13 @@ func (s *stage) do(verb string, a arguments) {
 			s.say("%s:%s", a.words[taken], err.Word)
 		}
 	case "reserve":
-		s.refused(t.Reserve([]byte(to), s.messages(a)))
+		if r, err := t.Reserve([]byte(to), s.messages(a)); !s.refused(err) {
+			s.reserved.Push(r)
+		}
 	case "unreserve":
-		t.Unreserve([]byte(to), n)
+		t.Unreserve(s.reserved.Pop())
 	case "commit":
-		t.Commit([]byte(to), s.messages(a))
+		t.Commit(s.reserved.Pop(), s.messages(a))
 	case "consume":
 		s.consume(first, a)
 	case "write":
@@ -202,6 +205,8 @@ func (s *stage) messages(a arguments) (msgs []dest.Message) {
 		m := dest.Encode([]byte(a.to()), f)
 		if life, err := time.ParseDuration(a.options["life"]); err == nil {
 			m.Expires = s.now + life
+		} else if a.options["life"] == "fleeting" {
+			m.Expires = dest.Fleeting
 		}
 		s.ids[body], msgs = s.nextID, append(msgs, m)
 		s.nextID++

@@ -59,7 +59,8 @@ type destination struct {
 
 	subscribers int
 	depth       int    // messages waiting, unacknowledged or held
-	reserved    int    // messages that a commit is about to publish
+	commits     int    // reservations that are open
+	reserved    int    // the room that they have
 	accepted    uint64 // messages ever
 
 	floor   uint64 // ids below this may have been published and not kept
@@ -180,7 +181,7 @@ func (t *Table) tidy(d *destination) {
 // forgetIfUnused is tidy for the table's own chores, which are no use of a
 // destination and so leave its idle time running.
 func (t *Table) forgetIfUnused(d *destination) {
-	if !d.rule.Template || d.gone || d.subscribers+d.depth+d.reserved > 0 || d.history != nil || d.dedup != nil {
+	if !d.rule.Template || d.gone || d.subscribers+d.depth+d.commits > 0 || d.history != nil || d.dedup != nil {
 		return
 	}
 	if d.idle != nil {

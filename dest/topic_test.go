@@ -90,6 +90,45 @@ func TestResumingAHeldTopicRepeatsNothingAndReportsAGap(t *testing.T) {
 		join Y since=a -> gap Y:e Y:f`)
 }
 
+func TestResumingPastAHeldMessageIsNoDeliveryOfIt(t *testing.T) {
+	play(t, dest.Rule{Hold: 2}, `
+		join X
+		send a -> X:a
+		leave X
+		send b
+		join X since=a -> X:b
+		join Y         -> Y:a Y:b
+		depth          -> 0`)
+}
+
+func TestAHeldTopicReportsAGapOnlyForItsOwnMessages(t *testing.T) {
+	play(t, dest.Rule{Hold: 1}, `
+		join X
+		send a -> X:a
+		leave X
+		send other to=elsewhere
+		send b
+		join X since=a -> X:b`)
+	play(t, dest.Rule{Hold: 1}, `
+		send a
+		join X since=a
+		send b         -> X:b
+		join Y since=a -> gap`)
+}
+
+func TestResumingAHeldTopicUsesHistoryThatReachesFurther(t *testing.T) {
+	play(t, dest.Rule{Hold: 1, History: 3}, `
+		join X
+		send a b -> X:a X:b
+		leave X
+		send c
+		join X since=a -> X:b X:c
+		depth          -> 0
+		leave X
+		send d e f g
+		join X since=c -> X:d X:e X:f X:g`)
+}
+
 func TestAHeldTopicIsPurgedALittleAtATime(t *testing.T) {
 	play(t, dest.Rule{Hold: 2}, `
 		send a b c

@@ -139,6 +139,9 @@ func (p *Parser) readBody(in []byte, from int) (int, *limits.Error) {
 // InFrame reports whether a frame has begun and not ended.
 func (p *Parser) InFrame() bool { return p.state != betweenFrames }
 
+// Head returns the unfinished frame, which has its headers once they are all complete.
+func (p *Parser) Head() *Frame { return &p.frame }
+
 // Retained returns the bytes of memory that the parser holds.
 func (p *Parser) Retained() int {
 	return int(unsafe.Sizeof(*p)) + cap(p.buf) + cap(p.decoded) +

@@ -164,3 +164,23 @@ func TestOpenTransactionCountsTowardMaxMemory(t *testing.T) {
 	checkCause(t, c.Refused("q flup"), "max_memory")
 	holdsOnly(b, "memq")
 }
+
+func TestAcksInTransactionsDrainAFullBroker(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "compat on; max_memory 2m;")
+	filler := b.Connect()
+	for range 20 { // a few at a time, lest the batch be what fills the budget
+		filler.Write(strings.Repeat(stomptest.Send("memq", "job"), 100))
+		filler.Sync()
+	}
+	stomptest.Must(t, b.Reload(stomptest.Config(t, "compat on; max_memory 512k;")))
+	filler.Write(stomptest.Send("memq", "job"))
+	filler.Refused("q flup")
+
+	c := b.Connect().Subscribe("0", "memq", individually, "prefetch-count:1")
+	ack := ackOf(c.Message("job"))
+	c.Do("BEGIN", "transaction:t")
+	c.Do("ACK", ack, "transaction:t")
+	c.Do("COMMIT", "transaction:t")
+	c.Message("job", "redelivered")
+}

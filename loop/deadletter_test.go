@@ -2,6 +2,7 @@ package loop_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +29,17 @@ func TestExpiry(t *testing.T) {
 			c.Message(header, "destination:dead", "original-destination:"+destination, "dead-reason:expired", "kept:yes")
 		}
 		holdsOnly(b, "/queue/a", "never", "in an hour", "also in an hour")
+	})
+}
+
+func TestExpiryDoesNotDependOnTheWayToTheOwner(t *testing.T) {
+	withEachLoopCount(t, "", func(_ *testing.T, b *stomptest.Broker) {
+		consumer, publisher := b.Connect(), b.Connect()
+		for _, name := range series("/queue/", 12) {
+			consumer.Subscribe(name, name)
+			publisher.Write(strings.Repeat(stomptest.Send(name, "stale", "expires:1"), 300), stomptest.Send(name, "fleeting", "expiration:0"))
+			consumer.Message("fleeting")
+		}
 	})
 }
 

@@ -84,8 +84,9 @@ func TestTimeout(t *testing.T) {
 	mute, halfGreeting := b.Dial(), b.Dial()
 	_ = halfGreeting.TryWrite("\nCONNECT\nho") // it may have been dropped already
 	inHeaders.Write("SEND\ndestin")
-	inBody.Write("SEND\ndestination:memq\n\nnever fini")
-	for _, c := range []*stomptest.Client{mute, halfGreeting, inHeaders, inBody} {
+	inBody.Write("SEND\ndestination:memq\nreceipt:7\n\nnever fini")
+	checkCause(t, inBody.Refused("timeout", "receipt-id:7"), "timeout")
+	for _, c := range []*stomptest.Client{mute, halfGreeting, inHeaders} {
 		checkCause(t, c.Refused("timeout"), "timeout")
 	}
 	idle.Subscribe("0", "memq").Send("memq", "alone")

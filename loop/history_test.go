@@ -40,6 +40,7 @@ func TestHistory(t *testing.T) {
 		{name: "last cuts since short", since: "b", header: "last:2", want: "d e", gap: true},
 		{name: "last covers since", since: "c", header: "last:2", want: "d e"},
 		{name: "another epoch", since: "e", header: "epoch:1", want: "c d e", gap: true},
+		{name: "another epoch beats last", header: "epoch:1 last:1", want: "c d e", gap: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := stomptest.Start(t, "destination { name /topic/*; history 3; }")

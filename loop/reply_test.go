@@ -60,6 +60,24 @@ func TestTemporaryQueueTakesAcks(t *testing.T) {
 	})
 }
 
+func TestTemporaryQueueIsUnsubscribedByItsName(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, "").Connect().Subscribe("0", "/temp-queue/x")
+	c.Do("UNSUBSCRIBE", "destination:/temp-queue/x")
+	c.Write(stomptest.Send("/temp-queue/x", "a"))
+	c.Message("a", "subscription:/temp-queue/x")
+}
+
+func TestCommittedReplyNeedsRoomOnlyOnce(t *testing.T) {
+	withEachLoopCount(t, "compat on; max_memory 2m;", func(_ *testing.T, b *stomptest.Broker) {
+		requester, responder := b.Connect().Subscribe("0", "/temp-queue/x"), b.Connect().Subscribe("0", "memq")
+		answer := strings.Repeat("x", 800<<10) // over half of what may be stored
+		responder.Write(transaction(answer, askFor(requester, responder)))
+		responder.Do("COMMIT", inTx)
+		requester.Message(answer)
+	})
+}
+
 // askFor sends a request and returns the name that the responder sees as reply-to.
 func askFor(requester, responder *stomptest.Client) string {
 	requester.Send("memq", "", "reply-to:/temp-queue/x")

@@ -60,7 +60,7 @@ func (d *Dispatcher) do(b *batch, o *op) (done int, err *limits.Error) {
 		done, err = d.table.Publish(o.name, b.msgs[o.from:o.to])
 		d.pack(b, o.name, o.route)
 	case opReply:
-		done, err = d.deliverReplies(b, o.name, b.msgs[o.from:o.to])
+		done, err = d.deliverReplies(b, o.name, b.msgs[o.from:o.to], false)
 	case opAck:
 		d.table.Ack(b.flight.conn.id, b.ids[o.from:o.to]...)
 	case opNack, opReject:

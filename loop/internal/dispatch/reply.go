@@ -126,14 +126,18 @@ func (d *Dispatcher) resolveReply(session uint64, to *target) *limits.Error {
 
 // deliverReplies runs on the requester's loop. It feeds the requester's
 // subscription like any queue, or else writes to it as if it had one.
-func (d *Dispatcher) deliverReplies(b *batch, name []byte, msgs []dest.Message) (int, *limits.Error) {
+func (d *Dispatcher) deliverReplies(b *batch, name []byte, msgs []dest.Message, promised bool) (int, *limits.Error) {
 	split := len(replyPrefix) + bytes.IndexByte(name[len(replyPrefix):], '/')
 	session, _ := frame.Number(name[len(replyPrefix):split])
 	c := d.conns[uint64(session)]
 	if status, _ := d.table.Status(string(name)); status.Subscribers > 0 {
-		done, err := d.table.Publish(name, msgs)
+		publish := d.table.Publish
+		if promised {
+			publish = d.publishPromised
+		}
+		done, err := publish(name, msgs)
 		// A responder serves many, and must not pay for one who leaves its replies lying.
-		if err == nil || c == nil || !c.blocked && status.Depth+done < d.settings.temp.MaxMessages {
+		if err == nil || c == nil || !promised && !c.blocked && status.Depth+done < d.settings.temp.MaxMessages {
 			return done, err
 		}
 		c.cut(limits.SlowConsumer.Errorf("replies to %q that are unread or unacknowledged reached max_messages or max_memory", name[split:]))

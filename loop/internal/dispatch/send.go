@@ -136,12 +136,18 @@ func (c *Conn) expiryOf(f *frame.Frame) (expires time.Duration, err *limits.Erro
 	if err != nil {
 		return 0, err
 	}
-	if at > 0 {
-		expires = now + milliseconds(max(0, at-c.d.host.Now().UnixMilli()))
-	}
 	after, present, err := numberHeader(f, "expiration")
-	if present {
-		// It expires once its last millisecond is over, so 0 still reaches a waiting consumer.
+	if at > 0 {
+		left := at - c.d.host.Now().UnixMilli()
+		if left <= 0 {
+			return 1, err // not now, which the owner's clock may have yet to reach
+		}
+		expires = now + milliseconds(left)
+	}
+	switch {
+	case present && after == 0:
+		expires = dest.Fleeting
+	case present: // once its last millisecond is over
 		expires = timers.Earliest(expires, now+milliseconds(after)+time.Millisecond)
 	}
 	return expires, err

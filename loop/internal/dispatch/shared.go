@@ -62,6 +62,9 @@ func (s *shared) later(run func()) func() {
 // export returns a message as other nodes get it. It shares m's memory.
 func (s *shared) export(m *dest.Message, r *route) uplink.Message {
 	out, expires := uplink.Message{Text: publisherText(m), Dead: m.Dead}, m.Expires
+	if expires == dest.Fleeting {
+		expires = s.d.now + time.Millisecond
+	}
 	if r.rule.Borrowed && r.Expiry > 0 && (expires == 0 || expires > s.d.now+r.Expiry) {
 		expires = s.d.now + r.Expiry
 	}

@@ -275,7 +275,7 @@ func (c *Conn) parseHistoryRequest(f *frame.Frame) (historyRequest, *limits.Erro
 	case hasSince:
 		r.from = uint64(since) + 1
 	}
-	if hasLast {
+	if hasLast && !r.restarted {
 		r.last = int(last)
 	}
 	r.asked = r.explicit || r.restarted

@@ -22,10 +22,10 @@ type transaction struct {
 
 // A part is messages in a row for one destination.
 type part struct {
-	to       target
-	msgs     []dest.Message
-	cost     int
-	reserved bool // set by the owner, and read after its answer
+	to   target
+	msgs []dest.Message
+	cost int
+	room *dest.Reservation // set by the owner, and read after its answer
 }
 
 // transactionOf returns the transaction that a frame names, or nil for a BEGIN.
@@ -53,7 +53,7 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 		return limits.Syntax.Errorf("transaction %q has begun already", name)
 	}
 	tx := &transaction{name: string(name)}
-	if err := c.chargeTransaction(tx, 256+len(name)); err != nil {
+	if err := c.chargeTransaction(tx, 256+len(name), true); err != nil {
 		return err
 	}
 	if s.transactions == nil {
@@ -63,9 +63,14 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 	return nil
 }
 
-func (c *Conn) chargeTransaction(tx *transaction, bytes int) *limits.Error {
-	memory := &c.d.group.Memory
-	if !memory.Store(bytes) {
+// chargeTransaction lets a BEGIN or ACK pass the share of stored data, or a
+// consumer that acknowledges in transactions could not drain a full broker.
+func (c *Conn) chargeTransaction(tx *transaction, bytes int, drains bool) *limits.Error {
+	switch memory := &c.d.group.Memory; {
+	case memory.Store(bytes):
+	case drains && !memory.Exceeded():
+		memory.Add(limits.Stored, bytes)
+	default:
 		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", memory.Limit())
 	}
 	tx.cost += bytes
@@ -79,7 +84,7 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	}
 	size := to.encoder.Size(f)
 	cost := size + len(to.name) + 256
-	if err := c.chargeTransaction(tx, cost); err != nil {
+	if err := c.chargeTransaction(tx, cost, false); err != nil {
 		return err
 	}
 	if n := len(tx.parts); n == 0 || tx.parts[n-1].to.kind != to.kind || !bytes.Equal(tx.parts[n-1].to.name, to.name) {
@@ -92,7 +97,7 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 }
 
 func (c *Conn) ackLater(tx *transaction, a heldAck) *limits.Error {
-	err := c.chargeTransaction(tx, 64)
+	err := c.chargeTransaction(tx, 64, true)
 	if err == nil {
 		tx.acks = append(tx.acks, a)
 	}
@@ -114,9 +119,8 @@ func (c *Conn) commit(tx *transaction) *limits.Error {
 	tx.seq, c.session.committing = c.seq, tx
 	for _, p := range tx.parts {
 		if p.to.kind == opPublish {
-			c.ask(p.to.owner, func(owner *Dispatcher, _ *batch) *limits.Error {
-				err := owner.table.Reserve(p.to.name, p.msgs)
-				p.reserved = err == nil
+			c.ask(p.to.owner, func(owner *Dispatcher, _ *batch) (err *limits.Error) {
+				p.room, err = owner.table.Reserve(p.to.name, p.msgs)
 				return err
 			})
 		}
@@ -136,8 +140,8 @@ func (c *Conn) decideCommit() {
 	defer c.endTransaction(tx)
 	if s.end != nil && s.end.at <= tx.seq {
 		for _, p := range tx.parts {
-			if p.reserved {
-				c.insist(p.to.owner, func(owner *Dispatcher, _ *batch) { owner.table.Unreserve(p.to.name, len(p.msgs)) })
+			if p.room != nil {
+				c.insist(p.to.owner, func(owner *Dispatcher, _ *batch) { owner.table.Unreserve(p.room) })
 			}
 		}
 		return
@@ -167,12 +171,21 @@ func (c *Conn) publishPart(p *part) {
 		defer owner.group.Memory.Add(limits.Stored, -p.cost)
 		switch p.to.kind {
 		case opPublish:
-			owner.table.Commit(p.to.name, msgs)
+			owner.table.Commit(p.room, msgs)
 			owner.pack(b, p.to.name, p.to.route)
 		case opReply:
-			done, _ := owner.deliverReplies(b, p.to.name, msgs)
-			owner.counts.Discarded += uint64(len(msgs) - done)
+			_, _ = owner.deliverReplies(b, p.to.name, msgs, true) // only the requester can be at fault
 		default:
 		}
 	}).sends = true
+}
+
+// publishPromised publishes messages whose memory is set aside already.
+func (d *Dispatcher) publishPromised(name []byte, msgs []dest.Message) (int, *limits.Error) {
+	room, err := d.table.Reserve(name, msgs)
+	if err != nil {
+		return 0, err
+	}
+	d.table.Commit(room, msgs)
+	return len(msgs), nil
 }

@@ -17,7 +17,9 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 		return err
 	}
 	s := c.subs.get(string(id))
-	if s == nil && !byID {
+	if s == nil && !byID && isTempName(id) {
+		s = c.subs.to(c.privateName(id))
+	} else if s == nil && !byID {
 		s = c.subs.to(string(id))
 	}
 	if s == nil {
