@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/ecdsa"
@@ -15,6 +16,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -52,7 +54,11 @@ func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err er
 	p.Protocol, p.Address.Scheme = o.Login, cmp.Or(o.Transport, "tcp")
 	listen := "127.0.0.1:0"
 	// Whatever the config says, the port must be logged where it can be read.
-	env := append(os.Environ(), "XTOMP_ERROR_LOG=stderr info")
+	// The config may also be a live broker's, whose files must be left alone.
+	env := append(os.Environ(), "XTOMP_ERROR_LOG=stderr info", "XTOMP_PID="+filepath.Join(p.dir, "pid"), "XTOMP_LOG_MESSAGES_DIR="+p.dir)
+	if o.Config != "" && clustered(ctx, program, o.Config) {
+		return fmt.Errorf("%s has a cluster block, and its other nodes would get the load: to measure a cluster, start it and give --addr", o.Config)
+	}
 	if p.Address.WebSocket() {
 		p.Address.Path, env = "/", append(env, "XTOMP_WEBSOCKETS=on")
 	}
@@ -85,6 +91,12 @@ func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err er
 		p.version.Store(strings.TrimSpace(strings.TrimPrefix(string(release), "xtomp")))
 	}
 	return p.launchOwn(ctx, cmd)
+}
+
+// clustered reports false for a faulty config, which the broker will explain itself.
+func clustered(ctx context.Context, program, config string) bool {
+	printed, _ := exec.CommandContext(ctx, program, "config", "-c", config).Output()
+	return bytes.Contains(printed, []byte(" cluster {\n"))
 }
 
 func startBare(ctx context.Context, p *Peer, program string, _ Options) error {
