@@ -114,6 +114,18 @@ func TestRecordsSurviveTwoTrips(t *testing.T) {
 	}
 }
 
+func TestARecordThatGoesBackIsNotTakenForARepeat(t *testing.T) {
+	o := startBroker(t, "jobs", "destination { name jobs; min_delivery 1; dedup_window 1h; }")
+	o.JSON = true
+	const fresh = `{"headers":{"dedup-id":"k"},"body":"job"}` + "\n"
+	send(t, o, fresh+fresh)
+	first := drained(t, o)
+	send(t, o, first+strings.Replace(first, `"destination"`, `"original-destination"`, 1))
+	if o.JSON = false; strings.Count(first, "\n") != 1 || drained(t, o) != "job\njob\n" {
+		t.Errorf("%s did not come back once for each time that it was sent", first)
+	}
+}
+
 func TestCountLeavesTheRestUnmarked(t *testing.T) {
 	o := startBroker(t, "", "")
 	for i, count := range []int{1, 7, maxWindow + 500} {

@@ -94,6 +94,7 @@ func (s *sink) send(number int, line []byte) (err error) {
 			return err
 		}
 	}
+	own = withoutSpentID(own, s.Destination)
 	f.Add("destination", s.Destination).Add("content-length", strconv.Itoa(len(f.Body))).Add("receipt", strconv.Itoa(number))
 	f.Headers = append(f.Headers, s.Headers...)
 	for _, h := range own {
@@ -103,6 +104,16 @@ func (s *sink) send(number int, line []byte) (err error) {
 	}
 	s.sent.Add(1)
 	return s.client.Write(f)
+}
+
+// withoutSpentID drops the dedup-id of a message that goes back where it was
+// accepted before. It would be receipted as a repeat there, and lost.
+func withoutSpentID(headers []frame.Header, destination string) []frame.Header {
+	f := &frame.Frame{Headers: headers}
+	if header(f, "message-id") == "" || header(f, "destination") != destination && header(f, "original-destination") != destination {
+		return headers
+	}
+	return slices.DeleteFunc(headers, func(h frame.Header) bool { return string(h.Name) == "dedup-id" })
 }
 
 func (s *sink) awaitReceipts() error {
