@@ -16,6 +16,17 @@ type Release struct {
 	Delay time.Duration
 }
 
+// Deposited counts messages as accepted that went from here to the far end of a
+// borrowed queue. Those published to the near end do not count, being only fetched.
+func (t *Table) Deposited(name string, n int) {
+	t.Counts.Accepted += uint64(n)
+	if d := t.byName[name]; d != nil {
+		d.accepted += uint64(n)
+	} else if t.Forgot != nil {
+		t.Forgot(Status{Name: name, Rule: t.Rule([]byte(name)), Accepted: uint64(n)})
+	}
+}
+
 // Room returns how many messages, and how many bytes, the consumers with this
 // filter value could take now. It stops counting at most messages.
 func (t *Table) Room(name, filter string, most int) (messages, bytes int) {

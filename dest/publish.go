@@ -107,8 +107,10 @@ func (t *Table) accept(l *lane, msgs []Message, promised bool) (n int, err *limi
 	if n == 0 {
 		return 0, err
 	}
-	d.accepted += uint64(n)
-	t.noteAccepted(d.rule, msgs[:n])
+	if !d.rule.Borrowed {
+		d.accepted += uint64(n)
+		t.noteAccepted(d.rule, msgs[:n])
+	}
 	if !d.rule.Queue {
 		t.announce(l, msgs[:n])
 	}

@@ -35,6 +35,19 @@ func TestQueueKeepsOrderAndIsEmptiedByDelivery(t *testing.T) {
 	})
 }
 
+func TestAQueuesMessagesCountAsAcceptedWhereTheyWereSent(t *testing.T) {
+	a, b, _ := pair(t, queues)
+	a.Connect().SendEach("/queue/q", "1", "2")
+	b.Connect().Subscribe("0", "/queue/q").Messages("1", "2")
+	sent, err := a.Totals()
+	stomptest.Must(t, err)
+	fetched, err := b.Totals()
+	stomptest.Must(t, err)
+	if sent.Accepted != 2 || fetched.Accepted != 0 {
+		t.Errorf("the publisher's node accepted %d, and the consumer's %d", sent.Accepted, fetched.Accepted)
+	}
+}
+
 func TestANodeTakesOnlyWhatItsConsumersHaveRoomFor(t *testing.T) {
 	a, b, n := pair(t, queues)
 	a.Connect().SendEach("/queue/q", "1", "2", "3", "4", "5")

@@ -129,7 +129,7 @@ func (s *shared) publish(b *batch, o *op, msgs []dest.Message) (int, *limits.Err
 		defer d.pack(b, o.name, o.route)
 		return d.table.Publish(o.name, msgs)
 	}
-	if o.route.LogMessages {
+	if d.table.Deposited(string(o.name), len(msgs)); o.route.LogMessages {
 		d.group.hooks.Audit(msgs)
 	}
 	return len(msgs), nil
