@@ -40,6 +40,7 @@ func openTab(t *testing.T) tab {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
+	t.Cleanup(func() { _ = chromedp.Cancel(ctx) }) // killed, it would leave its files behind
 	return tab{t, ctx}
 }
 

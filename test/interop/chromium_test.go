@@ -29,7 +29,12 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
 	)...)
 	browser, _ := chromedp.NewContext(allocator)
-	closeChromium = stop
+	closeChromium = func() {
+		bounded, cancel := context.WithTimeout(browser, patience)
+		defer cancel()
+		_ = chromedp.Cancel(bounded) // killed, it would leave its files behind
+		stop()
+	}
 	return browser, chromedp.Do(browser)
 })
 
