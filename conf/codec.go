@@ -73,6 +73,8 @@ func (c codec) collect(block string, body []*syntax.Statement, found settings) e
 			return syntax.Errorf(st.Line, "%s", unknown(block, st.Name, loose))
 		case !d.isBlock() && slices.ContainsFunc(st.Wrapped, isDirective):
 			return syntax.Errorf(st.Line, `%s lacks its closing ";"`, d.name)
+		case d.is(words) && slices.ContainsFunc(st.Later, func(word string) bool { _, ok := find(block, strings.ToLower(word), false); return ok }):
+			return syntax.Errorf(st.Line, `%s lacks its closing ";", or a value that is also a directive's name needs quotes`, d.name)
 		case d.is(secret):
 			secretLine = st.Line
 		}

@@ -12,7 +12,7 @@ import (
 // its directive, and sizes are in bytes. Start from [Default] or [Embedded]:
 // the zero value is not valid.
 type Config struct {
-	// ErrorLog is "stderr", a file's path or "syslog:server=…".
+	// ErrorLog is "stderr", "stdout", "off", a file's path or "syslog:server=…".
 	ErrorLog string
 	// LogLevel is the level given with error_log, by nginx's name for it.
 	LogLevel string

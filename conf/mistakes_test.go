@@ -25,6 +25,7 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		{"error_log stderr loud;", "a.conf:1: error_log level must be one of"},
 		{"error_log debug;", "a.conf:1: error_log needs a target before the level"},
 		{"error_log syslog:tag=a;", "a.conf:1: error_log needs a syslog server"},
+		{in("account { name u; passcode p; read a write b; }"), `a.conf:2: read lacks its closing ";"`},
 		{in("read a\nwrite b;"), `a.conf:2: read lacks its closing ";"`},
 		{in("destination a { }"), "a.conf:2: destination must be a block, with its name inside"},
 		{in("passcode hush hush;"), "a.conf:2: passcode takes one value"},
@@ -125,6 +126,8 @@ func TestValidateChecksWhatCodeSets(t *testing.T) {
 
 func TestSettingsThatCouldNeverWorkAreRefused(t *testing.T) {
 	for directives, want := range map[string]string{
+		`login a; passcode "$2a$10$short";`:                                   "not a whole one",
+		`admin_login a; admin_passcode "$2a$10$short";`:                       "not a whole one",
 		`account { name a; passcode "$2a$10$short"; }`:                        "not a whole one",
 		"websockets_origin https://*.example.org;":                            "compared whole",
 		"destination { name a; filter on; filter_header receipt; }":           "not passed on",

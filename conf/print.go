@@ -64,8 +64,12 @@ func (p *printer) directives(block string, table []directive) {
 		}
 		for _, args := range d.value.Print() {
 			p.WriteString(p.indent + d.name)
-			for _, arg := range args {
-				p.WriteString(" " + syntax.Quote(arg))
+			for i, arg := range args {
+				if i > 0 && isDirective(arg) {
+					p.WriteString(` "` + arg + `"`) // or it would read as a missing semicolon
+				} else {
+					p.WriteString(" " + syntax.Quote(arg))
+				}
 			}
 			p.WriteString(";\n")
 		}

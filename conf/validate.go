@@ -120,9 +120,19 @@ func (c *Config) checkServer() *fault {
 	}
 	return cmp.Or(
 		at.together("login", c.Login, "passcode", c.Passcode),
+		at.wholeHash("passcode", c.Passcode),
+		at.wholeHash("admin_passcode", c.AdminPasscode),
 		at.together("admin_login", c.AdminLogin, "admin_passcode", c.AdminPasscode),
 		at.together("ssl_certificate", c.SSLCertificate, "ssl_certificate_key", c.SSLCertificateKey),
 	)
+}
+
+// wholeHash refuses a damaged hash, which no password would match.
+func (p place) wholeHash(name, passcode string) *fault {
+	if damagedHash(passcode) {
+		return p.of(name).faultf("%s starts like a bcrypt hash but is not a whole one; make it with xtomp passwd", name)
+	}
+	return nil
 }
 
 func (c *Config) checkAccounts() *fault {
@@ -134,7 +144,7 @@ func (c *Config) checkAccounts() *fault {
 		case names[a.Name]:
 			return at.of("name").faultf("name %q belongs to an earlier account", a.Name)
 		case damagedHash(a.Passcode):
-			return at.of("passcode").faultf("passcode starts like a bcrypt hash but is not a whole one; make it with xtomp passwd")
+			return at.wholeHash("passcode", a.Passcode)
 		}
 		names[a.Name] = true
 	}

@@ -20,8 +20,8 @@ func (v errorLog) Set(args []string) error {
 		return errors.New("takes a target and a level, and no more")
 	}
 	v.c.ErrorLog = args[0]
-	if strings.EqualFold(args[0], "stderr") {
-		v.c.ErrorLog = "stderr"
+	if word := strings.ToLower(args[0]); word == "stderr" || word == "stdout" || word == "off" {
+		v.c.ErrorLog = word
 	}
 	if len(args) == 2 {
 		v.c.LogLevel = strings.ToLower(args[1])

@@ -13,7 +13,7 @@ import (
 // ErrNotFound reports that there is no such destination or connection.
 var ErrNotFound = errors.New("not found")
 
-var errStopped = errors.New("the broker has stopped")
+var errStopped = errors.New("the broker is stopping or has stopped")
 
 // hold keeps the loops running until the caller unlocks running. It fails at
 // once during a drain, which may be long.

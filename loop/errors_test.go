@@ -88,7 +88,7 @@ func TestErrorWordsOfConnect(t *testing.T) {
 	connect := func(headers ...string) string { return stomptest.Encode("CONNECT", "", headers...) }
 	for _, test := range []struct{ name, directives, input, word, names string }{
 		{"frame before CONNECT", "", stomptest.Send("memq", "x"), "syntax", "CONNECT"},
-		{"HTTP without websockets", "", "GET / HTTP/1.1\r\nHost: x\r\n\r\n", "syntax", "GET"},
+		{"HTTP without websockets", "", "GET / HTTP/1.1\r\nHost: x\r\n\r\n", "syntax", "websockets"},
 		{"one number", "", connect("heart-beat:1000"), "ecg err", "heart-beat"},
 		{"three numbers", "", connect("heart-beat:0,0,0"), "ecg err", "heart-beat"},
 		{"negative beats", "", connect("heart-beat:-1,0"), "ecg err", "heart-beat"},

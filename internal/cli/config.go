@@ -111,6 +111,11 @@ func missingFolders(cfg *conf.Config) (warnings []string) {
 		check("error_log", filepath.Dir(cfg.ErrorLog))
 	}
 	check("pid", filepath.Dir(cfg.PID))
+	for _, l := range cfg.Listen {
+		if l.Network == "unix" {
+			check("listen", filepath.Dir(l.Address))
+		}
+	}
 	if slices.ContainsFunc(cfg.Destinations, func(d conf.Destination) bool { return d.LogMessages }) {
 		check("log_messages_dir", filepath.Clean(cfg.LogMessagesDir))
 	}

@@ -6,7 +6,10 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
+	"time"
 
 	"xtomp/conf"
 	"xtomp/internal/admin"
@@ -51,6 +54,7 @@ func serve(source *configSource) error {
 	if err := s.start(cfg); err != nil {
 		return err
 	}
+	s.namePickedPorts(cfg)
 	if s.admin != nil {
 		defer s.admin.Close() // after the drain, during which it reports ill health
 	}
@@ -68,7 +72,7 @@ func serve(source *configSource) error {
 			s.reload()
 		case sig := <-stops:
 			s.log.Info().Stringer("signal", sig).Msg("draining; a second signal exits at once")
-			return s.drain(stops)
+			return s.drain(stops, 200*time.Millisecond)
 		}
 	}
 }
@@ -96,6 +100,15 @@ func (s *server) start(cfg *conf.Config) (err error) {
 		s.log.Warn().Err(skipped).Msg("going on without the console; choose its address with --admin-listen")
 	}
 	return err
+}
+
+// namePickedPorts logs what port 0 became, if the log's level has hidden that.
+func (s *server) namePickedPorts(cfg *conf.Config) {
+	for i, address := range s.broker.Addrs() {
+		if !s.log.Info().Enabled() && strings.HasSuffix(cfg.Listen[i].Address, ":0") {
+			s.log.Log().Str("level", "info").Stringer("address", address).Msg("listening")
+		}
+	}
 }
 
 // askedForAdmin is false if admin_listen is only the default of a broker with
@@ -134,6 +147,9 @@ func (s *server) reconfigure() error {
 	if err != nil {
 		return err
 	}
+	if blank := s.source.file + " has no directives"; slices.Contains(warnings, blank) {
+		return errors.New(blank)
+	}
 	if err := s.broker.Reload(cfg); err != nil {
 		return err
 	}
@@ -147,17 +163,23 @@ func (s *server) reconfigure() error {
 	return nil
 }
 
-// drain stops the broker, and waits for that unless another signal comes.
-func (s *server) drain(stops <-chan os.Signal) error {
+// drain stops the broker, and waits for that unless another signal comes. One
+// that comes within echo is the same again: timeout(1) signals both the process
+// and its group.
+func (s *server) drain(stops <-chan os.Signal, echo time.Duration) error {
 	stopped := make(chan struct{})
 	go func() {
 		s.broker.Stop()
 		close(stopped)
 	}()
-	select {
-	case <-stopped:
-		return nil
-	case <-stops:
-		return errors.New("stopped by a second signal, without draining")
+	for first := time.Now(); ; {
+		select {
+		case <-stopped:
+			return nil
+		case <-stops:
+			if time.Since(first) > echo {
+				return errors.New("stopped by a second signal, without draining")
+			}
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -81,4 +82,13 @@ func TestReloadReachesTheAdminServer(t *testing.T) {
 	if log := stop(); !strings.Contains(log, "http://"+address+"/") || strings.Contains(log, "second") {
 		t.Errorf("the log is:\n%s", log)
 	}
+}
+
+func TestOneStopThatComesTwiceStillDrains(t *testing.T) {
+	s, stop := newServer(t, "--admin-listen", "off")
+	defer stop()
+	stomptest.Must(t, s.start(s.initial))
+	echo := make(chan os.Signal, 1)
+	echo <- os.Interrupt
+	stomptest.Must(t, s.drain(echo, time.Hour))
 }

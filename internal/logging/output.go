@@ -39,8 +39,11 @@ func open(target string) (output, error) {
 	if target == "stderr" || target == "/dev/stderr" {
 		return stream(os.Stderr), nil
 	}
-	if target == "/dev/stdout" {
+	if target == "stdout" || target == "/dev/stdout" {
 		return stream(os.Stdout), nil
+	}
+	if target == "off" {
+		target = os.DevNull
 	}
 	f, err := os.OpenFile(target, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
 	if err != nil {

@@ -69,14 +69,16 @@ func (s *scanner) statement(depth int) (st *Statement, err error) {
 		case s.rest == "" || s.rest[0] == '}':
 			return nil, Errorf(line, `a ";" is missing, or a "#" began a comment that hid it`)
 		}
-		wrapped := s.line > line && !isQuote(s.rest[0])
+		bare, wrapped := !isQuote(s.rest[0]), s.line > line
 		arg, err := s.word(";{")
 		if err != nil {
 			return nil, err
 		}
 		st.Args = append(st.Args, arg)
-		if wrapped {
+		if bare && wrapped {
 			st.Wrapped = append(st.Wrapped, arg)
+		} else if bare && len(st.Args) > 1 {
+			st.Later = append(st.Later, arg)
 		}
 	}
 }

@@ -28,6 +28,9 @@ type Statement struct {
 	// Wrapped lists the unquoted arguments that begin a line. One that names a
 	// directive betrays a missing semicolon.
 	Wrapped []string
+	// Later lists the other unquoted arguments, but for the first. In a list,
+	// one that names a directive of the same block betrays the same.
+	Later []string
 	// Block is set for a block, even if its Body is empty.
 	Block bool
 	Body  []*Statement

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"bytes"
+
 	"xtomp/internal/ws"
 	"xtomp/limits"
 )
@@ -18,6 +20,9 @@ type webSocket struct {
 func (c *Conn) unwrap(in []byte) []byte {
 	if !c.spoke && c.d.settings.Websockets && ws.LooksLikeHTTP(in[0]) {
 		c.ws, c.web = &webSocket{upgrade: new(ws.Upgrade)}, true
+	}
+	if !c.spoke && c.ws == nil && bytes.HasPrefix(in, []byte("GET /")) {
+		c.fail(1, limits.Syntax.Errorf("this is an HTTP request, and websockets is off"))
 	}
 	c.spoke = true
 	w := c.ws
