@@ -38,6 +38,7 @@ type Consumer struct {
 	given     uint32 // deliveries ever; it may wrap
 	written   uint32 // how many of those reached the socket
 	unwritten int    // the bytes of the rest
+	orphaned  int    // how many of those bytes it no longer holds
 	lastTaken int    // a guess at how large the next outbox will be
 	outbox    []Message
 	cancelled bool
@@ -68,7 +69,9 @@ func (t *Table) Consume(name, filter string, c *Consumer) *limits.Error {
 // with so many bytes of Data.
 func (t *Table) Written(c *Consumer, messages, bytes int) {
 	c.written += uint32(messages)
-	c.unwritten -= bytes
+	if c.unwritten -= bytes; c.orphaned > c.unwritten {
+		t.setOrphaned(c, c.unwritten)
+	}
 	freed := 0
 	for c.Ack == AckAuto && c.held.front != nil && c.saw(c.held.front) {
 		freed += t.complete(c.held.front)
@@ -127,6 +130,7 @@ func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 	l, wasActive := c.lane, !c.cancelled
 	c.cancelled, c.outbox = true, nil
 	c.turn.unlink()
+	t.setOrphaned(c, 0)
 
 	returned := slices.DeleteFunc(span(c.held.front, c.held.back), func(n *queued) bool {
 		started := partial && n.value.ordinal == c.written
@@ -196,6 +200,13 @@ func (t *Table) give(c *Consumer, n *queued) {
 	if c.turn.unlink(); c.hasRoom() {
 		q.ready.pushBack(&c.turn)
 	}
+}
+
+// setOrphaned counts messages that were acknowledged or refused before they were
+// written. They have left the consumer, but its output still keeps them alive.
+func (t *Table) setOrphaned(c *Consumer, bytes int) {
+	t.Memory.Add(limits.Stored, bytes-c.orphaned)
+	c.orphaned = bytes
 }
 
 func (c *Consumer) hasRoom() bool {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"xtomp/internal/fifo"
+	"xtomp/internal/shrink"
 	"xtomp/internal/timers"
 	"xtomp/limits"
 )
@@ -11,6 +12,7 @@ import (
 // dedup is the ids that a destination accepted within its window.
 type dedup struct {
 	until map[string]time.Duration
+	peak  shrink.Peak
 	order fifo.Queue[remembered]
 	sweep timers.Timer[func()]
 }
@@ -46,12 +48,13 @@ func (t *Table) sweep(d *destination) {
 	s := d.dedup
 	for s.order.Len() > 0 {
 		if until := s.order.At(0).until; until > t.now {
+			s.order.Shrink()
 			t.chores.Set(&s.sweep, max(until, t.now+pause))
 			return
 		}
 		old := s.order.Pop()
 		if s.until[old.id] == old.until {
-			delete(s.until, old.id)
+			s.until = shrink.Delete(s.until, old.id, &s.peak)
 		}
 		t.Memory.Add(limits.Stored, -dedupCost(len(old.id)))
 	}

@@ -41,7 +41,11 @@ func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
 	if j.Resume {
 		from = j.From
 	}
-	if j.Resume && d.history != nil && d.floor <= h.oldest().ID && j.Last >= h.length {
+	needed := h.length // of the newest in history, to have all that is held
+	if d.history != nil && h.floor > h.oldest().ID {
+		needed = d.history.length // some that were not held lie in between
+	}
+	if j.Resume && d.history != nil && d.floor <= h.oldest().ID && j.Last >= needed {
 		backlog = t.recall(l, j) // history has all that is held, and may have more
 	} else {
 		missed := from < h.floor
@@ -98,5 +102,6 @@ func (t *Table) dropHeld(l *lane) {
 	h.floor = max(h.floor, m.ID+1)
 	h.dropOldest()
 	h.until.Pop()
+	h.until.Shrink()
 	t.addDepth(l.of, -1)
 }

@@ -1,7 +1,6 @@
 package dest
 
 import (
-	"hash/crc32"
 	"math"
 
 	"xtomp/limits"
@@ -32,7 +31,7 @@ func (t *Table) record(l *lane, msgs []Message) {
 		cost += m.cost()
 		p := d.history.add(m, min(d.rule.History, pageMessages), limits.History, t.Memory)
 		if d.rule.FilterHeader != "" {
-			p.filters = append(p.filters, hashFilter(l.filter))
+			p.filters, p.cost, cost = append(p.filters, l.filter), p.cost+len(l.filter), cost+len(l.filter)
 		}
 	}
 	t.Counts.HistoryBytes += cost
@@ -95,22 +94,15 @@ func (t *Table) recall(l *lane, j Join) Backlog {
 	if d.history == nil {
 		return backlog
 	}
-	header, hash := d.rule.FilterHeader, hashFilter(l.filter)
 	wanted, most := j.Last, j.Last
 	if j.From > 0 {
 		most = math.MaxInt // what Last leaves out of these is a gap
 	}
 	backlog.Pages = d.history.replay(j.From, most, func(p *page, i int) bool {
-		m := &p.msgs[i]
-		if header != "" {
-			if p.filters[i] != hash {
-				return false
-			}
-			if value, _ := m.header(header); string(value) != l.filter {
-				return false
-			}
+		if p.filters != nil && p.filters[i] != l.filter {
+			return false
 		}
-		if m.expired(t.now) || wanted == 0 {
+		if p.msgs[i].expired(t.now) || wanted == 0 {
 			backlog.Gap = true
 			return false
 		}
@@ -119,5 +111,3 @@ func (t *Table) recall(l *lane, j Join) Backlog {
 	})
 	return backlog
 }
-
-func hashFilter(value string) uint32 { return crc32.ChecksumIEEE([]byte(value)) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 	"sync/atomic"
+	"unsafe"
 
 	"xtomp/internal/fifo"
 	"xtomp/internal/timers"
@@ -26,7 +27,7 @@ type log struct {
 // have released it.
 type page struct {
 	msgs    []Message
-	filters []uint32 // a hash of each message's filter value, in a filtered history
+	filters []string // each message's filter value, in a filtered history
 	cost    int
 	use     limits.Use
 	memory  *limits.Budget
@@ -125,11 +126,17 @@ func (l *log) replay(from uint64, last int, test func(p *page, i int) bool) (pag
 func (p *page) share(picked []int) Page {
 	p.users.Add(1)
 	msgs := p.msgs[picked[len(picked)-1] : picked[0]+1]
-	if len(msgs) != len(picked) {
-		msgs = make([]Message, 0, len(picked))
-		for _, i := range slices.Backward(picked) {
-			msgs = append(msgs, p.msgs[i])
-		}
+	if len(msgs) == len(picked) {
+		return Page{Messages: msgs, Release: p.release}
 	}
-	return Page{Messages: msgs, Release: p.release}
+	msgs = make([]Message, 0, len(picked))
+	for _, i := range slices.Backward(picked) {
+		msgs = append(msgs, p.msgs[i])
+	}
+	cost := len(msgs) * int(unsafe.Sizeof(Message{}))
+	p.memory.Add(limits.Working, cost)
+	return Page{Messages: msgs, Release: func() {
+		p.memory.Add(limits.Working, -cost)
+		p.release()
+	}}
 }

@@ -34,14 +34,14 @@ func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
 	if p == nil {
 		p = &pattern{text: text, audiences: map[seat]*node[*Audience]{}}
 		t.patterns.Set(text, p)
-		t.Memory.Add(limits.Stored, p.cost())
+		t.Memory.Add(limits.Working, p.cost())
 	}
 	n := p.audiences[seat{place, viewer}]
 	if n == nil {
 		n = &node[*Audience]{value: &Audience{Place: place, pattern: p, viewer: viewer}}
 		p.audiences[seat{place, viewer}] = n
 		p.order.pushBack(n)
-		t.Memory.Add(limits.Stored, seatCost)
+		t.Memory.Add(limits.Working, seatCost)
 		t.version++
 	}
 	n.value.members++
@@ -55,9 +55,9 @@ func (t *Table) leavePattern(a *Audience) {
 	t.version++
 	a.pattern.audiences[seat{a.Place, a.viewer}].unlink()
 	delete(a.pattern.audiences, seat{a.Place, a.viewer})
-	t.Memory.Add(limits.Stored, -seatCost)
+	t.Memory.Add(limits.Working, -seatCost)
 	if len(a.pattern.audiences) == 0 {
-		t.Memory.Add(limits.Stored, -a.pattern.cost())
+		t.Memory.Add(limits.Working, -a.pattern.cost())
 		t.patterns.Set(a.pattern.text, nil)
 	}
 }

@@ -94,6 +94,9 @@ func (t *Table) detach(n *queued) {
 		if c.Ack != AckAuto {
 			t.unacked.remove(n)
 		}
+		if !c.cancelled && !c.saw(n) {
+			t.setOrphaned(c, c.orphaned+len(e.Data))
+		}
 		c.holds--
 		e.lane.queue.out--
 		e.holder = nil

@@ -289,6 +289,21 @@ func TestAFleetingMessageReachesOnlyAWaitingConsumer(t *testing.T) {
 		send b life=fleeting -> X:b`)
 }
 
+func TestAMessageCountsUntilWrittenEvenIfAcknowledged(t *testing.T) {
+	s := newStage(t, queue).play(`consume X ack=each stalled=yes`)
+	empty := s.table.Memory.Used()
+	for _, end := range []string{"write X", "cancel X"} {
+		s.play(`
+			send a -> X:a
+			ack X a
+			depth  -> 0`)
+		if unwritten := s.table.Memory.Used(); unwritten <= empty || s.play(end).table.Memory.Used() > empty {
+			t.Errorf("the budget went from %d to %d, and after %s is %d", empty, unwritten, end, s.table.Memory.Used())
+		}
+	}
+	s.end()
+}
+
 func TestACommitIsNotRefusedForMemory(t *testing.T) {
 	s := newStage(t, queue).play(`reserve a`)
 	s.table.Memory.SetLimit(0)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"xtomp/internal/names"
+	"xtomp/internal/shrink"
 	"xtomp/internal/timers"
 	"xtomp/limits"
 )
@@ -54,8 +55,9 @@ type destination struct {
 	cost int  // what the budget was charged for it
 	gone bool // it has been forgotten
 
-	only  lane             // the lane, if there is no filter
-	lanes map[string]*lane // by filter value
+	only      lane             // the lane, if there is no filter
+	lanes     map[string]*lane // by filter value
+	mostLanes shrink.Peak
 
 	subscribers int
 	depth       int    // messages waiting, unacknowledged or held
@@ -244,7 +246,7 @@ func (t *Table) openLane(d *destination, filter []byte) *lane {
 func (t *Table) tidyLane(l *lane) {
 	d := l.of
 	if l != &d.only && l.subscribers == 0 && l.held == nil && l.queue.empty() && d.lanes[l.filter] == l {
-		delete(d.lanes, l.filter)
+		d.lanes = shrink.Delete(d.lanes, l.filter, &d.mostLanes)
 		t.Memory.Add(limits.Stored, -laneCost-len(l.filter))
 	}
 }

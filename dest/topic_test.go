@@ -129,6 +129,31 @@ func TestResumingAHeldTopicUsesHistoryThatReachesFurther(t *testing.T) {
 		join X since=c -> X:d X:e X:f X:g`)
 }
 
+func TestLastNeverPassesOverAHeldMessage(t *testing.T) {
+	play(t, dest.Rule{Hold: 1, History: 10}, `
+		send a
+		join X since=a
+		send b        -> X:b
+		join Y last=1 -> Y:a`)
+}
+
+func TestACopyForAFilteredReplayCountsUntilReleased(t *testing.T) {
+	s := newStage(t, dest.Rule{History: 10, FilterHeader: "k"}).play(`
+		send a k=1
+		send b k=2
+		send c k=1
+		join X filter=1`)
+	before := s.table.Memory.Used()
+	audience, backlog, _ := s.table.Join(dest.Join{Name: "d", Filter: "1", Resume: true, Last: 10})
+	during := s.table.Memory.Used()
+	backlog.Pages[0].Release()
+	if after := s.table.Memory.Used(); during <= before || after != before {
+		t.Errorf("the budget went from %d to %d to %d", before, during, after)
+	}
+	s.table.Leave(audience)
+	s.end()
+}
+
 func TestAHeldTopicIsPurgedALittleAtATime(t *testing.T) {
 	play(t, dest.Rule{Hold: 2}, `
 		send a b c

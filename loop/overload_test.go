@@ -181,6 +181,33 @@ func TestMaxMemoryCutsTheLargestBacklogWhateverItsPolicy(t *testing.T) {
 	}
 }
 
+func TestMaxMemoryCutsWhoeverPilesUpBookkeeping(t *testing.T) {
+	for name, frame := range map[string]func(n string) string{
+		"transactions": func(n string) string {
+			return stomptest.Encode("BEGIN", "", "transaction:"+n+strings.Repeat("x", 200))
+		},
+		"wildcards": func(n string) string { return stomptest.Subscribe(n, "/topic/*."+n+strings.Repeat(".a", 120)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withEachLoopCount(t, "compat on; max_memory 2m;", func(t *testing.T, b *stomptest.Broker) {
+				modest, greedy := b.Connect().Subscribe("0", "memq"), b.Connect()
+				for _, n := range series("", 5000) {
+					_ = greedy.TryWrite(frame(n)) // it may have been cut already
+				}
+				checkCause(t, greedy.Refused("q flup"), "max_memory")
+				modest.Sync()
+			})
+		})
+	}
+}
+
+func TestMaxMemoryNamesTheReceiptOfTheFrameThatItCuts(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, "max_memory 1m; destination { name t; max_message_size 3m; }").Connect()
+	c.Write("SEND\nreceipt:r\ndestination:t\n\n", strings.Repeat("x", 2<<20))
+	c.Refused("q flup", "receipt-id:r")
+}
+
 func TestMaxMemoryCutsAnUnfinishedFrame(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, "max_memory 4m; destination { name t; max_message_size 3m; }")

@@ -154,3 +154,14 @@ func TestReloadWidensAWildcard(t *testing.T) {
 		c.Message(name)
 	}
 }
+
+func TestReloadAppliesToAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "compat on;")
+	c := b.Connect()
+	c.Write(transaction("a", "memq"))
+	c.Sync()
+	stomptest.Must(t, b.Reload(stomptest.Config(t, "compat on; read *; write memtop;")))
+	c.Write(stomptest.Encode("COMMIT", "", inTx))
+	c.Refused("blocked")
+}

@@ -21,7 +21,7 @@ func (q *Queue[T]) At(i int) *T { return &q.ring[(int(q.head)+i)&(len(q.ring)-1)
 // Push adds a value at the back.
 func (q *Queue[T]) Push(v T) {
 	if q.Len() == q.Cap() {
-		q.grow()
+		q.resize(max(1, 2*q.Cap()))
 	}
 	*q.At(q.Len()) = v
 	q.count++
@@ -38,8 +38,19 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
-func (q *Queue[T]) grow() {
-	ring := make([]T, max(1, 2*len(q.ring)))
+// Shrink gives up the room beyond two to four times what is held.
+func (q *Queue[T]) Shrink() {
+	size := q.Cap()
+	for size > 8 && size/4 >= q.Len() {
+		size /= 2
+	}
+	if size < q.Cap() {
+		q.resize(size)
+	}
+}
+
+func (q *Queue[T]) resize(size int) {
+	ring := make([]T, size)
 	for i := range q.Len() {
 		ring[i] = *q.At(i)
 	}

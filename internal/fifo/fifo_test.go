@@ -43,3 +43,15 @@ func TestPopKeepsNothingAlive(t *testing.T) {
 		t.Error("the ring still points at the value")
 	}
 }
+
+func TestShrinkKeepsTheOrder(t *testing.T) {
+	var q Queue[int]
+	for i := range 1000 {
+		q.Push(i)
+	}
+	for i := range 1000 {
+		if q.Shrink(); q.Cap() > max(8, 4*q.Len()) || q.Pop() != i {
+			t.Fatalf("at %d there is room for %d, with %d held", i, q.Cap(), q.Len())
+		}
+	}
+}

@@ -15,7 +15,7 @@ const root = "../.."
 
 // leaves import nothing of this module, and the broker's packages may import them.
 const leaves = `internal/auth internal/bare internal/certs internal/fifo internal/logging
-	internal/names internal/timers internal/version internal/ws `
+	internal/names internal/shrink internal/timers internal/version internal/ws `
 
 // mayImport lists what each part of the tree may import, beside the packages
 // beneath it. A part that is not here must be a leaf. Tests are free.

@@ -35,7 +35,8 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 	}
 	switch s := c.session; {
 	case tx != nil:
-		return c.ackLater(tx, a)
+		c.chargeTransaction(tx, 64)
+		tx.acks = append(tx.acks, a)
 	case s.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend():
 		s.heldAcks.Push(a)
 	default:

@@ -54,6 +54,16 @@ func (c *Conn) cut(err *limits.Error) {
 	c.fail(c.seq+1, err)
 }
 
+// cutInFrame is cut, with the receipt of any unfinished frame named in the ERROR.
+func (c *Conn) cutInFrame(err *limits.Error) {
+	if s := c.session; s != nil && s.parser != nil && c.state == open {
+		if id, asked := s.parser.Head().Get("receipt"); asked && len(id) <= limits.NameCeiling {
+			s.receipts.Push(receipt{c.seq + 1, string(id)})
+		}
+	}
+	c.cut(err)
+}
+
 // finish starts the close. Of several ends, the one at the earliest frame counts.
 func (c *Conn) finish(e end) {
 	if c.state > ending || c.state == ending && e.at >= c.session.end.at {

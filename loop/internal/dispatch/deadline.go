@@ -29,10 +29,7 @@ func (c *Conn) checkDeadlines() {
 	case passed(c.frameDeadline()) && c.state < open:
 		c.cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
 	case passed(c.frameDeadline()):
-		if id, asked := c.session.parser.Head().Get("receipt"); asked && len(id) <= limits.NameCeiling {
-			c.session.receipts.Push(receipt{c.seq + 1, string(id)})
-		}
-		c.cut(limits.Timeout.Errorf("a frame was left unfinished for the %v of timeout", d.settings.Timeout))
+		c.cutInFrame(limits.Timeout.Errorf("a frame was left unfinished for the %v of timeout", d.settings.Timeout))
 	case passed(c.silenceDeadline()) && c.ws != nil && d.settings.WebsocketsPing && !c.pinged:
 		// A background tab's timers are slowed, but its browser still answers pings.
 		c.pinged, c.heard = true, d.now

@@ -141,12 +141,12 @@ func (s *survey) cut(d *Dispatcher) {
 // overdrawn reports whether the budget would be exceeded even with all history gone.
 func (s *survey) overdrawn(m *limits.Budget) bool { return m.Used()-int64(s.history) > m.Limit() }
 
-// checkGrowth is the backstop for unfinished frames, which take no credit and
-// so can outgrow a survey that is held up in the mail.
+// checkGrowth is the backstop for unfinished frames and open transactions, which
+// take no credit and so can outgrow a survey that is held up in the mail.
 func (c *Conn) checkGrowth() {
 	const small = 128 << 10
-	if m := &c.d.group.Memory; c.state < ending && c.session.retained() > small && m.Used() > m.Limit()/4*5 {
-		c.cut(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", m.Limit()))
+	if m := &c.d.group.Memory; c.state < ending && c.session.retained()+c.session.stored > small && m.Used() > m.Limit()/4*5 {
+		c.cutInFrame(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", m.Limit()))
 	}
 }
 
@@ -155,10 +155,10 @@ func (c *Conn) shed() {
 		c.close()
 		return
 	}
-	word := limits.QueueFull
+	word, cut := limits.QueueFull, c.cutInFrame
 	if c.blocked && c.pending+c.replay > c.weight()/4 {
-		word = limits.SlowConsumer
+		word, cut = limits.SlowConsumer, c.cut
 	}
-	c.cut(word.Errorf("the broker reached the %d bytes of max_memory, and this connection kept the most", c.d.group.Memory.Limit()))
+	cut(word.Errorf("the broker reached the %d bytes of max_memory, and this connection kept the most", c.d.group.Memory.Limit()))
 	c.advance() // so that what it frees is free before the next one is judged
 }

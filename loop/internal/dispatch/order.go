@@ -156,7 +156,7 @@ func (c *Conn) mustWaitToSend(to *target) bool {
 		return true
 	}
 	if s.joining {
-		s.joining = slices.ContainsFunc(s.flights, func(f *flight) bool { return f.joins })
+		s.joining = c.awaitsJoin()
 	}
 	return s.joining && slices.ContainsFunc(s.flights, func(f *flight) bool { return f.joins && f.owner != to.owner })
 }

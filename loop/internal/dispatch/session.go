@@ -6,6 +6,7 @@ import (
 
 	"xtomp/frame"
 	"xtomp/internal/fifo"
+	"xtomp/internal/shrink"
 )
 
 // A session is what a connection needs only while it has work under way.
@@ -23,6 +24,7 @@ type session struct {
 	verdict  verdict
 
 	transactions map[string]*transaction
+	mostOpen     shrink.Peak
 	committing   *transaction
 	stored       int // bytes in transactions
 
@@ -45,7 +47,7 @@ func (c *Conn) putSessionAway() {
 		s.inFlight > 0 || s.receipts.Len() > 0 || len(s.transactions) > 0 {
 		return
 	}
-	s.transactions, c.session = nil, nil
+	s.transactions, s.mostOpen, c.session = nil, 0, nil
 	if s.receipts.Cap()+s.heldAcks.Cap() <= 2048 {
 		sessions.Put(s)
 	}

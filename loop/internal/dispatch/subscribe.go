@@ -3,6 +3,7 @@ package dispatch
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -132,6 +133,9 @@ func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMod
 	if r.rule.Queue {
 		return c.consume(s, f, mode, r)
 	}
+	if (history.asked || r.rule.Hold > 0) && c.awaitsJoin() {
+		return errWait
+	}
 	j := dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: history.asked, From: history.from, Last: history.last}
 	c.join(s, history.from, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
 		a, backlog, err := t.Join(j)
@@ -152,6 +156,9 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history histo
 	}
 	if _, err := parseFilter(f, ""); err != nil {
 		return err
+	}
+	if c.awaitsJoin() {
+		return errWait
 	}
 	s.pattern, s.gap, s.owner = true, history.restarted, int32(c.d.group.localOwner(name, false))
 	if len(names.Family(name)) > len(literal) { // it spans families, and so owners
@@ -190,6 +197,13 @@ func (s *Settings) hasTopicsUnder(literal []byte, shared bool) bool {
 	return false
 }
 
+// awaitsJoin reports whether a SUBSCRIBE is on its way. A replay or a wildcard can
+// cost far more than its frame, so a connection asks for them one at a time, and
+// max_memory and other clients get their say in between.
+func (c *Conn) awaitsJoin() bool {
+	return slices.ContainsFunc(c.session.flights, func(f *flight) bool { return f.joins })
+}
+
 // join asks an owner to add a topic's subscriber. The answer travels in order
 // with the topic's messages, which is what makes the join seamless. If it is
 // not 0, from is the first message id that the subscriber wants.
@@ -199,6 +213,9 @@ func (c *Conn) join(s *subscription, from uint64, add func(*dest.Table) (*dest.A
 	c.ask(int(s.owner), func(owner *Dispatcher, _ *batch) *limits.Error {
 		a, backlog, err := add(&owner.table)
 		if err == nil {
+			for _, page := range backlog.Pages {
+				owner.effort += 2 * len(page.Messages)
+			}
 			if owner.shared != nil {
 				complete := owner.shared.watch(s.name, a)
 				backlog.Gap = backlog.Gap || from > 0 && from <= complete

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"xtomp/dest"
 )
@@ -41,13 +42,19 @@ type consumer struct {
 
 // cost is the subscription's memory, here and at its owner.
 func (s *subscription) cost() int {
-	const bookkeeping, eachOtherOwner = 400, 160
+	const bookkeeping, eachOtherOwner, eachSegment = 400, 160, 320
 	if s == nil {
 		return 0
 	}
-	bytes := bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter)
+	// Owners count a wildcard once for all who share it. A long one counts here
+	// as well, so that max_memory knows whom to cut.
+	long := 0
+	if s.pattern {
+		long = eachSegment * max(0, strings.Count(s.name, ".")-2)
+	}
+	bytes := bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter) + long
 	for s = s.next; s != nil; s = s.next {
-		bytes += eachOtherOwner
+		bytes += eachOtherOwner + long
 	}
 	return bytes
 }

@@ -6,6 +6,7 @@ import (
 
 	"xtomp/dest"
 	"xtomp/frame"
+	"xtomp/internal/shrink"
 	"xtomp/limits"
 )
 
@@ -53,9 +54,7 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 		return limits.Syntax.Errorf("transaction %q has begun already", name)
 	}
 	tx := &transaction{name: string(name)}
-	if err := c.chargeTransaction(tx, 256+len(name), true); err != nil {
-		return err
-	}
+	c.chargeTransaction(tx, 256+len(name))
 	if s.transactions == nil {
 		s.transactions = map[string]*transaction{}
 	}
@@ -63,19 +62,13 @@ func (c *Conn) begin(f *frame.Frame) *limits.Error {
 	return nil
 }
 
-// chargeTransaction lets a BEGIN or ACK pass the share of stored data, or a
-// consumer that acknowledges in transactions could not drain a full broker.
-func (c *Conn) chargeTransaction(tx *transaction, bytes int, drains bool) *limits.Error {
-	switch memory := &c.d.group.Memory; {
-	case memory.Store(bytes):
-	case drains && !memory.Exceeded():
-		memory.Add(limits.Stored, bytes)
-	default:
-		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", memory.Limit())
-	}
+// chargeTransaction counts a BEGIN or ACK. They are never refused, or a consumer
+// that acknowledges in transactions could not drain a full broker. They add to
+// the connection's weight, so one that piles them up is cut.
+func (c *Conn) chargeTransaction(tx *transaction, bytes int) {
+	c.d.group.Memory.Add(limits.Stored, bytes)
 	tx.cost += bytes
 	c.session.stored += bytes
-	return nil
 }
 
 func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires time.Duration) *limits.Error {
@@ -84,9 +77,11 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	}
 	size := to.encoder.Size(f)
 	cost := size + len(to.name) + 256
-	if err := c.chargeTransaction(tx, cost, false); err != nil {
-		return err
+	memory := &c.d.group.Memory
+	if !memory.Store(cost) {
+		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", memory.Limit())
 	}
+	tx.cost, c.session.stored = tx.cost+cost, c.session.stored+cost
 	if n := len(tx.parts); n == 0 || tx.parts[n-1].to.kind != to.kind || !bytes.Equal(tx.parts[n-1].to.name, to.name) {
 		tx.parts = append(tx.parts, &part{to: target{kind: to.kind, name: bytes.Clone(to.name), route: to.route, owner: to.owner}})
 	}
@@ -96,18 +91,11 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 	return nil
 }
 
-func (c *Conn) ackLater(tx *transaction, a heldAck) *limits.Error {
-	err := c.chargeTransaction(tx, 64, true)
-	if err == nil {
-		tx.acks = append(tx.acks, a)
-	}
-	return err
-}
-
 // endTransaction forgets a transaction and gives back the memory that it still answers for.
 func (c *Conn) endTransaction(tx *transaction) {
-	delete(c.session.transactions, tx.name)
-	c.session.stored -= tx.cost
+	s := c.session
+	s.transactions = shrink.Delete(s.transactions, tx.name, &s.mostOpen)
+	s.stored -= tx.cost
 	c.d.group.Memory.Add(limits.Stored, -tx.cost)
 }
 
@@ -115,6 +103,13 @@ func (c *Conn) endTransaction(tx *transaction) {
 func (c *Conn) commit(tx *transaction) *limits.Error {
 	if !c.settled() {
 		return errWait
+	}
+	for _, p := range tx.parts { // a reload may have changed the rules
+		if r := c.d.settings.routes.Find(p.to.name); r != nil && p.to.kind == opPublish {
+			if err := c.checkWrite(r, p.to.name); err != nil {
+				return err
+			}
+		}
 	}
 	tx.seq, c.session.committing = c.seq, tx
 	for _, p := range tx.parts {
