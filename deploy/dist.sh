@@ -19,8 +19,18 @@ dist/stage/xtomp man | gzip -9n >$common/xtomp.1.gz
 for shell in bash zsh fish; do
 	dist/stage/xtomp completion $shell >$common/completions/xtomp.$shell
 done
-cp -r docs $common
-cp deploy/xtomp.{conf,service} $common/deploy
+cp -r README.md docs $common
+cp deploy/{xtomp.conf,xtomp.service,Dockerfile} $common/deploy
+
+# The licences of what is linked in, and of the console's charts, ask to travel with the binary.
+{
+	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' . | sort -u
+	echo "Go $(go env GOROOT)"
+	echo "uPlot $(echo internal/admin/*/uplot)"
+} | while read -r name folder; do
+	printf '\n==== %s ====\n\n' "$name"
+	find "$folder/" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -exec cat {} +
+done >$common/NOTICES
 
 for arch in amd64 arm64; do
 	name=xtomp_${VERSION}_linux_$arch

@@ -20,7 +20,9 @@ contents:
   - { src: completions/xtomp.zsh, dst: /usr/share/zsh/vendor-completions/_xtomp }
   - { src: completions/xtomp.fish, dst: /usr/share/fish/vendor_completions.d/xtomp.fish }
   - { src: docs, dst: /usr/share/doc/xtomp/docs, type: tree }
-  - { src: deploy/xtomp.conf, dst: /usr/share/doc/xtomp/deploy/xtomp.conf }
+  - { src: deploy, dst: /usr/share/doc/xtomp/deploy, type: tree }
+  - { src: README.md, dst: /usr/share/doc/xtomp/README.md }
+  - { src: NOTICES, dst: /usr/share/doc/xtomp/NOTICES }
 scripts:
   postinstall: ../../../deploy/deb/postinst
   preremove: ../../../deploy/deb/prerm
