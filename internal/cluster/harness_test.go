@@ -123,6 +123,20 @@ func (n *natsNode) kill() {
 	}
 }
 
+// restart does something while these brokers know the server to be away.
+func (n *natsNode) restart(meanwhile func(), brokers ...broker) {
+	n.t.Helper()
+	n.kill()
+	for _, b := range brokers {
+		b.await(false)
+	}
+	meanwhile()
+	n.start()
+	for _, b := range brokers {
+		b.await(true)
+	}
+}
+
 // admin returns a client of the server that is no broker.
 func (n *natsNode) admin() (*nats.Conn, jetstream.JetStream) {
 	n.t.Helper()

@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"xtomp/internal/uplink"
 )
@@ -28,8 +31,10 @@ type lane struct {
 	on     *session             // nil while NATS is away
 	held   map[string]time.Time // when JetStream last heard of each loan, by token
 	unsent []uplink.Outcome     // decided while NATS was away
-	pull   pull
-	closed bool
+	// doubtful is set while those two may name messages that JetStream has lost.
+	doubtful bool
+	pull     pull
+	closed   bool
 }
 
 func (l *link) Open(q uplink.Queue, filter string, pulled func([]uplink.Loan, bool)) uplink.Lane {
@@ -78,7 +83,7 @@ func (n *lane) run() {
 	for !n.closed || len(n.unsent) > 0 {
 		s, changed := n.current()
 		if s != n.on {
-			n.on = s
+			n.on, n.doubtful = s, true
 			n.forgetPull()
 			n.settle(nil, nil)
 			continue
@@ -92,6 +97,7 @@ func (n *lane) run() {
 		case <-n.pull.timer.C:
 			n.expire()
 		case <-renew.C:
+			n.settle(nil, nil)
 			n.renew()
 		case <-changed:
 		case <-n.closing.Done():
@@ -107,7 +113,7 @@ func (n *lane) run() {
 func (n *lane) renew() {
 	now := time.Now()
 	for token, heard := range n.held {
-		if n.on != nil && now.Sub(heard) >= n.ackWait/4 && n.on.conn.Publish(token, []byte("+WPI")) == nil {
+		if n.on != nil && !n.doubtful && now.Sub(heard) >= n.ackWait/4 && n.on.conn.Publish(token, []byte("+WPI")) == nil {
 			n.held[token] = now
 		}
 	}
@@ -142,14 +148,19 @@ func metadata(token string) (nats.MsgMetadata, error) {
 // order. One that is lost costs a redelivery, and no more.
 func (n *lane) settle(outcomes []uplink.Outcome, done func()) {
 	for _, o := range outcomes {
-		delete(n.held, o.Token)
+		if _, held := n.held[o.Token]; held {
+			delete(n.held, o.Token)
+			n.unsent = append(n.unsent, o)
+		}
 	}
-	n.unsent = append(n.unsent, outcomes...)
+	if n.doubtful {
+		n.forgetLost()
+	}
 	returns := slices.ContainsFunc(n.unsent, func(o uplink.Outcome) bool { return o.Returned })
 	if returns {
 		n.sweep()
 	}
-	for s := n.on; s != nil && len(n.unsent) > 0 && !s.conn.IsClosed(); n.unsent = n.unsent[1:] {
+	for s := n.on; s != nil && !n.doubtful && len(n.unsent) > 0 && !s.conn.IsClosed(); n.unsent = n.unsent[1:] {
 		o := n.unsent[0]
 		switch last := len(n.unsent) == 1; {
 		case last && returns:
@@ -165,6 +176,29 @@ func (n *lane) settle(outcomes []uplink.Outcome, done func()) {
 	if done != nil {
 		done()
 	}
+}
+
+// forgetLost drops the tokens of messages that are older than all in the stream.
+// A stream that is made again numbers from 1, so they would settle other messages.
+func (n *lane) forgetLost() {
+	if n.doubtful = len(n.held)+len(n.unsent) > 0; !n.doubtful || n.on == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.on.alive, time.Second)
+	defer cancel()
+	var state jetstream.StreamState
+	if stream, err := n.on.jetStream.Stream(ctx, n.names.stream(n.queue.Name)); err == nil {
+		state = stream.CachedInfo().State
+	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return
+	}
+	lost := func(token string) bool {
+		meta, _ := metadata(token)
+		return state.Msgs == 0 || meta.Timestamp.Before(state.FirstTime)
+	}
+	maps.DeleteFunc(n.held, func(token string, _ time.Time) bool { return lost(token) })
+	n.unsent = slices.DeleteFunc(n.unsent, func(o uplink.Outcome) bool { return lost(o.Token) })
+	n.doubtful = false
 }
 
 func confirm(s *session, o uplink.Outcome) {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+
 	"xtomp/internal/stomptest"
 )
 
@@ -214,4 +216,54 @@ func TestADeletedStreamIsMadeAgain(t *testing.T) {
 	must(t, js.DeleteStream(t.Context(), namespace("xtomp").stream("/queue/q")))
 	publisher.Send("/queue/q", "after")
 	consumer.Message("after")
+}
+
+func TestAnAckFromBeforeAStreamWasLostRemovesNothing(t *testing.T) {
+	t.Parallel()
+	n := startNATS(t)
+	a, b := startBroker(t, urls(n.clients)+"storage memory;", queues), startBroker(t, urls(n.clients)+"storage memory;", queues)
+	a.await(true)
+	first := a.Connect()
+	first.Send("/queue/q", "old")
+	old := first.Subscribe("0", "/queue/q", "ack:client", "prefetch-count:1").Message("old")
+	n.restart(func() {}, a, b)
+
+	second := b.Connect()
+	second.Send("/queue/q", "new")
+	second.Subscribe("0", "/queue/q", "ack:client").Message("new")
+	first.Do("ACK", ack(old))
+	first.Do("DISCONNECT")
+	second.Do("DISCONNECT")
+	b.Connect().Subscribe("0", "/queue/q").Message("new")
+}
+
+func TestALocalQueuesDeadLettersWaitForNATS(t *testing.T) {
+	t.Parallel()
+	n := startNATS(t)
+	b := n.broker(queues + "destination { name jobs; min_delivery 1; dead_letter /queue/dead; }")
+	c := b.Connect()
+	c.SendEach("jobs", "1", "2")
+	held := c.Subscribe("0", "jobs", "ack:client").Messages("1", "2")
+	n.restart(func() { c.Do("NACK", ack(held[1]), "requeue:false") }, b)
+	c.Subscribe("1", "/queue/dead").Messages("1", "2")
+}
+
+func TestTheLargestMessageStillFitsAsADeadLetter(t *testing.T) {
+	t.Parallel()
+	b := startNATS(t, func(o *server.Options) { o.MaxPayload = 4096 }).
+		broker(queues + "destination { name jobs; min_delivery 1; shared on; dead_letter /queue/dead; }")
+	body := strings.Repeat("x", 4096)
+	for {
+		c := b.Connect()
+		c.Write(stomptest.Send("jobs", body, "receipt:r"))
+		answer, err := c.Read()
+		must(t, err)
+		if c.Close(); answer.Get("message") != "msg flup" {
+			break
+		}
+		body = body[10:]
+	}
+	c := b.Connect().Subscribe("0", "jobs", "ack:client")
+	c.Write(stomptest.Encode("NACK", "", ack(c.Message(body)), "requeue:false"))
+	b.Connect().Subscribe("0", "/queue/dead").Message(body)
 }

@@ -61,7 +61,7 @@ func (l *link) broadcast(s *session, shipments []uplink.Shipment) (taken int, re
 		if out.Kind == uplink.ToReply {
 			subject = l.names.replies(out.Epoch) + escape(out.Name)
 		}
-		out.Messages, refusal = s.fitting(out.Messages)
+		out.Messages, refusal = s.fitting(out.Messages, 0)
 		if err := l.out.publish(s, subject, out.Messages); err != nil {
 			return 0, away(s.cause(err))
 		}
@@ -80,12 +80,17 @@ func (l *link) broadcast(s *session, shipments []uplink.Shipment) (taken int, re
 }
 
 // fitting returns the messages before the first that is too large for NATS,
-// which would close the connection that every client shares.
-func (s *session) fitting(msgs []uplink.Message) ([]uplink.Message, *limits.Error) {
+// which would close the connection that every client shares. Each must leave
+// so many bytes spare for the headers of a dead letter, unless it is one.
+func (s *session) fitting(msgs []uplink.Message, spare int) ([]uplink.Message, *limits.Error) {
 	const natsHeader = 128 // for a dedup-id
 	payload := int(s.conn.MaxPayload())
 	for i := range msgs {
-		if size := len(msgs[i].Text) + envelopeOverhead + messageOverhead + natsHeader; size > payload {
+		size := len(msgs[i].Text) + envelopeOverhead + messageOverhead + natsHeader
+		if !msgs[i].Dead {
+			size += spare
+		}
+		if size > payload {
 			return msgs[:i], limits.MessageFull.Errorf("with its headers and envelope the message takes %d bytes, and max_payload in NATS is %d", size, payload)
 		}
 	}

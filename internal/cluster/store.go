@@ -22,7 +22,8 @@ const batchMessages = 512
 // store returns how many messages JetStream has stored, and why it did not store the next.
 func (l *link) store(s *session, q uplink.Queue, msgs []uplink.Message) (stored int, refusal *limits.Error) {
 	st := s.streamOf(q)
-	for msgs, refusal = s.fitting(msgs); stored < len(msgs); {
+	spare := len("original-destination:\ndead-reason:max-deliveries\n") + 2*len(q.Name)
+	for msgs, refusal = s.fitting(msgs, spare); stored < len(msgs); {
 		n, err := l.storeSome(s, st, msgs[stored:min(len(msgs), stored+batchMessages)])
 		if stored += n; err != nil {
 			return stored, l.explain(q, s.cause(err))

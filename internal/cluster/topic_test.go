@@ -114,6 +114,35 @@ func TestResumingATopicThatWasNotWatchedIsAGap(t *testing.T) {
 	subscriber.Message("later", "gap:true")
 }
 
+func TestResumingFromBeforeAReloadAddedHistoryIsAGap(t *testing.T) {
+	a, b, n := pair(t, "destination { name news; shared on; }")
+	subscriber, publisher := b.Connect().Subscribe("0", "news"), a.Connect()
+	publisher.Send("news", "seen")
+	id := subscriber.Message("seen").Get("message-id")
+	subscriber.Do("UNSUBSCRIBE", "id:0")
+	must(t, b.Reload(stomptest.Config(t, "cluster { "+urls(n.clients)+" } destination { name news; shared on; history 9; }")))
+	subscriber.Subscribe("0", "news", "since:"+id)
+	publisher.Send("news", "later")
+	subscriber.Message("later", "gap:true")
+}
+
+func TestLastAcrossAnOutageIsAGap(t *testing.T) {
+	t.Parallel()
+	n := startNATS(t)
+	b := n.broker("destination { name news; shared on; history 9; }")
+	b.Connect().Send("news", "before")
+	n.restart(func() {}, b)
+	b.Connect().Subscribe("0", "news", "last:9").Message("before", "gap:true")
+}
+
+func TestWhatOneNodeCannotHoldIsNotRefused(t *testing.T) {
+	a, b, _ := pair(t, "destination { name news; shared on; no_subscribers buffer; max_messages 1; }")
+	subscriber := b.Connect().Subscribe("0", "news")
+	a.Connect().SendEach("news", "1", "2", "3")
+	subscriber.Messages("1", "2", "3")
+	a.Connect().Subscribe("0", "news").Message("1", "gap:true")
+}
+
 func TestALossInsideNATSIsAGap(t *testing.T) {
 	_, b, n := pair(t, topics)
 	subscriber := b.Connect().Subscribe("0", "/topic/t")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"xtomp/dest"
+	"xtomp/internal/timers"
 	"xtomp/internal/uplink"
 	"xtomp/limits"
 )
@@ -171,16 +172,14 @@ func (s *shared) bury(letter dest.DeadLetter) bool {
 	delete(s.loans, letter.From)
 	b := ownBatch(to, letter.Message)
 	s.d.charge(b)
-	s.d.post(s.d.index, func(d *Dispatcher) {
-		s.accept(b, func(err *limits.Error) {
-			outcome := uplink.Outcome{Token: lent.token}
-			if err != nil && err.Word == limits.General {
-				outcome.Returned, outcome.Delay = true, retryAfter
-			} else if err != nil {
-				d.counts.Discarded++
-			}
-			s.end(lent.lane, outcome)
-		})
+	s.acceptLater(b, func(err *limits.Error) {
+		outcome := uplink.Outcome{Token: lent.token}
+		if err != nil && err.Word == limits.General {
+			outcome.Returned, outcome.Delay = true, retryAfter
+		} else if err != nil {
+			s.d.counts.Discarded++
+		}
+		s.end(lent.lane, outcome)
 	})
 	return true
 }
@@ -201,7 +200,7 @@ func (s *shared) report() (due time.Duration) {
 	}
 	clear(s.touched)
 	s.touched = s.touched[:0]
-	return s.retryAt
+	return timers.Earliest(s.retryAt, s.retryLetters())
 }
 
 func (s *shared) tend(l *sharedLane) {

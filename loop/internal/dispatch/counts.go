@@ -30,7 +30,7 @@ func (d *Dispatcher) Counts() Counts {
 	// What never reached the table is counted here.
 	counts.Accepted, counts.Discarded = counts.Accepted+d.counts.Accepted, counts.Discarded+d.counts.Discarded
 	if d.shared != nil {
-		counts.Borrowed = len(d.shared.loans)
+		counts.Borrowed, counts.Depth = len(d.shared.loans), counts.Depth+d.shared.letters.waiting.Len()
 	}
 	return counts
 }

@@ -38,7 +38,7 @@ func (s *shared) watch(name string, a *dest.Audience) (complete uint64) {
 		in.waiting = append(in.waiting, s.current)
 	}
 	if r := s.d.settings.routes.Find([]byte(name)); r != nil && r.keepsMessages() {
-		return s.lostAt
+		return max(s.lostAt, min(in.from, s.standing[r.watchedAs()]))
 	}
 	return max(s.lostAt, in.from)
 }
@@ -67,15 +67,21 @@ func (s *shared) unwatch(name string, a *dest.Audience) {
 
 func (r *route) keepsMessages() bool { return r.rule.History > 0 || r.rule.Hold > 0 }
 
+// watchedAs returns a name or wildcard that covers all of a route's topics.
+func (r *route) watchedAs() string {
+	if r.rule.Template {
+		return r.Name[:strings.LastIndexByte(r.Name, '/')+1] + ">"
+	}
+	return r.Name
+}
+
 // watchKept watches the topics that keep messages for subscribers yet to come.
 func (s *shared) watchKept() {
 	for _, d := range s.d.settings.Destinations {
-		name, r := d.Name, newRoute(d)
-		if r.rule.Template {
-			name = name[:strings.LastIndexByte(name, '/')+1] + ">"
-		}
-		if d.Shared && r.keepsMessages() && !s.standing[name] {
-			s.standing[name] = true
+		r := newRoute(d)
+		name := r.watchedAs()
+		if _, watched := s.standing[name]; d.Shared && r.keepsMessages() && !watched {
+			s.standing[name] = s.d.group.messageIDs.Load()
 			s.link.Watch(name, func() {})
 		}
 	}
@@ -153,10 +159,15 @@ func (s *shared) receive(topic []byte, msgs []uplink.Message) []int {
 	loops := slices.Clone(d.parcels.used)
 	d.carryOut()
 	if done < len(msgs) {
-		d.counts.Discarded += uint64(len(msgs) - done)
-		s.flag(string(topic))
+		s.miss(topic, len(msgs)-done)
 	}
 	return loops
+}
+
+// miss counts a topic's messages that this node had no room for, and flags the gap.
+func (s *shared) miss(topic []byte, n int) {
+	s.d.counts.Discarded += uint64(n)
+	s.flag(string(topic))
 }
 
 var unpaced = &route{policy: disconnect}

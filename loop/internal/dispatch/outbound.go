@@ -114,25 +114,27 @@ func (s *shared) do(e *errand, o *op) (done int, err *limits.Error) {
 	case !e.allows(o):
 		return 0, nil
 	case len(msgs) > 0 && o.kind == opPublish:
-		if done, refusal := s.publish(e.batch, o, msgs); refusal != nil {
-			return done, refusal
-		}
+		s.publish(e.batch, o, msgs)
 	}
 	return len(msgs), err
 }
 
-// publish does this node's part for messages that the cluster has taken.
-func (s *shared) publish(b *batch, o *op, msgs []dest.Message) (int, *limits.Error) {
+// publish does this node's part for messages that the cluster has taken. Other
+// nodes have them by now, so what this one has no room for is a gap, not a refusal.
+func (s *shared) publish(b *batch, o *op, msgs []dest.Message) {
 	d := s.d
 	d.number(msgs)
-	if !o.route.rule.Queue {
-		defer d.pack(b, o.name, o.route)
-		return d.table.Publish(o.name, msgs)
+	if o.route.rule.Queue {
+		if d.table.Deposited(string(o.name), len(msgs)); o.route.LogMessages {
+			d.group.hooks.Audit(msgs)
+		}
+		return
 	}
-	if d.table.Deposited(string(o.name), len(msgs)); o.route.LogMessages {
-		d.group.hooks.Audit(msgs)
+	done, _ := d.table.Publish(o.name, msgs)
+	if d.pack(b, o.name, o.route); done < len(msgs) {
+		d.sendParcels()
+		s.miss(o.name, len(msgs)-done)
 	}
-	return len(msgs), nil
 }
 
 // ship gives the link the SENDs at the front of a pipeline. They follow its

@@ -107,7 +107,7 @@ func (d *Dispatcher) carryOut() {
 	effects.Served = effects.Served[:0]
 
 	for _, letter := range effects.DeadLetters {
-		d.Inject(letter.Destination, letter.Message)
+		d.forward(letter)
 	}
 	effects.DeadLetters = nil
 }

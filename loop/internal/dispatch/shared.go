@@ -18,6 +18,7 @@ import (
 //   - outbound.go takes a connection's frames to the cluster, in order.
 //   - inbound.go publishes what other nodes send, and flags what was missed.
 //   - borrow.go fills local queues from the cluster's, as consumers have room.
+//   - deadletters.go takes dead letters to the cluster.
 
 // shared is the state that this dispatcher has beyond an owner's.
 type shared struct {
@@ -31,7 +32,7 @@ type shared struct {
 
 	interests map[string]*interest   // by name or wildcard
 	audiences map[*dest.Audience]int // with their members
-	standing  map[string]bool        // what is watched for its history's sake
+	standing  map[string]uint64      // what is watched for its history's sake, and from which id
 	lostAt    uint64                 // the next message id at the last gap
 	inbound   atomic.Int64           // bytes from other nodes that loops have yet to fan out
 	send      frame.Frame            // for reading them
@@ -41,12 +42,14 @@ type shared struct {
 	touched []*sharedLane   // those with something to tell the link
 	starved []*sharedLane   // those that may pull again at retryAt
 	retryAt time.Duration
+
+	letters deadLetters
 }
 
 func newShared(d *Dispatcher, link uplink.Link) *shared {
 	return &shared{
 		d: d, link: link, pipelines: map[*Conn]*pipeline{},
-		interests: map[string]*interest{}, audiences: map[*dest.Audience]int{}, standing: map[string]bool{},
+		interests: map[string]*interest{}, audiences: map[*dest.Audience]int{}, standing: map[string]uint64{},
 		lanes: map[laneKey]*sharedLane{}, loans: map[uint64]loan{},
 	}
 }

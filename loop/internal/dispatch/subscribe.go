@@ -218,7 +218,8 @@ func (c *Conn) join(s *subscription, from uint64, add func(*dest.Table) (*dest.A
 			}
 			if owner.shared != nil {
 				complete := owner.shared.watch(s.name, a)
-				backlog.Gap = backlog.Gap || from > 0 && from <= complete
+				spansAHole := len(backlog.Pages) > 0 && backlog.Pages[0].Messages[0].ID < complete
+				backlog.Gap = backlog.Gap || from > 0 && from <= complete || spansAHole
 			}
 			owner.sendParcels()
 			owner.post(home, func(d *Dispatcher) { d.startSubscription(s, a, backlog) })
