@@ -39,7 +39,7 @@ func newTrial(t *testing.T) *trial {
 	}
 }
 
-func (r *trial) addBroker(cables ...*cable) broker {
+func (r *trial) addBroker(cables ...*stomptest.Cable) broker {
 	b := startBroker(r.t, urls(cables...)+"replicas 3;", topics+queues+local)
 	b.await(true)
 	r.brokers = append(r.brokers, b)
@@ -166,8 +166,8 @@ func (r *trial) finish() {
 
 func TestKillingABrokerLosesNothing(t *testing.T) {
 	r := newTrial(t)
-	cord := newCable(t)
-	cord.plug(r.nats[0].Addr().String())
+	cord := stomptest.NewCable(t)
+	cord.Plug(r.nats[0].Addr().String())
 	victim, second, third := r.addBroker(cord), r.addBroker(r.nats[1].clients), r.addBroker(r.nats[2].clients)
 
 	holder := victim.Connect().Subscribe("0", trialQueue, "ack:client", "prefetch-count:20")
@@ -177,7 +177,7 @@ func TestKillingABrokerLosesNothing(t *testing.T) {
 	}
 	r.listen(second)
 	r.listen(third)
-	cord.cut() // for good: NATS hears no more from it, as after SIGKILL
+	cord.Cut() // for good: NATS hears no more from it, as after SIGKILL
 	r.recover(second)
 	r.finish()
 }
@@ -206,7 +206,7 @@ func TestLosingNATSForAWhileLosesNothing(t *testing.T) {
 	publisher := r.warmUp()
 	r.publish(publisher, func() {
 		for _, n := range r.nats {
-			n.clients.cut()
+			n.clients.Cut()
 		}
 		for _, n := range r.nats {
 			n.kill()

@@ -2,12 +2,9 @@ package cluster
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -46,11 +43,11 @@ type natsNode struct {
 	*server.Server
 	t               *testing.T
 	options         *server.Options
-	clients, routes *cable
+	clients, routes *stomptest.Cable
 }
 
 func newNATS(t *testing.T, name string) *natsNode {
-	n := &natsNode{t: t, clients: newCable(t), routes: newCable(t), options: &server.Options{
+	n := &natsNode{t: t, clients: stomptest.NewCable(t), routes: stomptest.NewCable(t), options: &server.Options{
 		ServerName: name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true,
 		JetStream: true, StoreDir: t.TempDir(),
 	}}
@@ -71,12 +68,12 @@ func startNATSCluster(t *testing.T) (nodes []*natsNode) {
 	var routes []*url.URL
 	for i := range 3 {
 		nodes = append(nodes, newNATS(t, "n"+strconv.Itoa(i)))
-		routes = append(routes, &url.URL{Scheme: "nats", Host: nodes[i].routes.addr()})
+		routes = append(routes, &url.URL{Scheme: "nats", Host: nodes[i].routes.Addr()})
 	}
 	for _, n := range nodes {
 		n.options.Routes = routes
 		n.options.Cluster = server.ClusterOpts{
-			Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT, Advertise: n.routes.addr(), NoAdvertise: true, PoolSize: -1,
+			Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT, Advertise: n.routes.Addr(), NoAdvertise: true, PoolSize: -1,
 		}
 		n.start()
 	}
@@ -107,16 +104,16 @@ func (n *natsNode) start() {
 	if !n.ReadyForConnections(stomptest.Patience) {
 		n.t.Fatal("NATS did not start")
 	}
-	n.clients.plug(n.Addr().String())
+	n.clients.Plug(n.Addr().String())
 	if addr := n.ClusterAddr(); addr != nil {
-		n.routes.plug(addr.String())
+		n.routes.Plug(addr.String())
 	}
 }
 
 // kill cuts the server's clients off before it can say goodbye.
 func (n *natsNode) kill() {
-	n.clients.cut()
-	n.routes.cut()
+	n.clients.Cut()
+	n.routes.Cut()
 	if n.Server != nil {
 		n.Shutdown()
 		n.WaitForShutdown()
@@ -156,62 +153,6 @@ func depth(t *testing.T, js jetstream.JetStream, queue string) int {
 	return int(stream.CachedInfo().State.Msgs)
 }
 
-// A cable forwards TCP connections, until it is cut.
-type cable struct {
-	listener net.Listener
-	mu       sync.Mutex
-	to       string
-	ends     []net.Conn
-}
-
-func newCable(t *testing.T) *cable {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	c := &cable{listener: listener}
-	t.Cleanup(func() { _ = listener.Close(); c.cut() })
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			c.connect(near)
-		}
-	}()
-	return c
-}
-
-func (c *cable) addr() string { return c.listener.Addr().String() }
-
-func (c *cable) connect(near net.Conn) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.to == "" {
-		_ = near.Close()
-		return
-	}
-	far, err := net.Dial("tcp", c.to)
-	if err != nil {
-		_ = near.Close()
-		return
-	}
-	c.ends = append(c.ends, near, far)
-	for _, pair := range [][2]net.Conn{{near, far}, {far, near}} {
-		go func() { _, _ = io.Copy(pair[0], pair[1]); _ = pair[0].Close() }()
-	}
-}
-
-func (c *cable) plug(to string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.to = to
-}
-
-func (c *cable) cut() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, end := range c.ends {
-		_ = end.Close()
-	}
-	c.to, c.ends = "", nil
-}
-
 type broker struct {
 	*stomptest.Broker
 	*Member
@@ -231,10 +172,10 @@ func serveMember(t *testing.T, cfg *conf.Config, ackWait time.Duration) broker {
 	return broker{stomptest.Serve(t, cfg, m.Join()), m, t}
 }
 
-func urls(cables ...*cable) string {
+func urls(cables ...*stomptest.Cable) string {
 	var all []string
 	for _, c := range cables {
-		all = append(all, "nats://"+c.addr())
+		all = append(all, "nats://"+c.Addr())
 	}
 	return "url " + strings.Join(all, " ") + ";"
 }

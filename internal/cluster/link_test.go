@@ -65,12 +65,12 @@ func TestLoginTLSAndPermissions(t *testing.T) {
 		}
 	})
 	secure := fmt.Sprintf("ssl_trusted_certificate %q; ssl_certificate %[1]q; ssl_certificate_key %q;", certificate.File, certificate.KeyFile)
-	for _, login := range []string{urls(n.clients) + "user broker; password hush;", "url tls://broker:hush@" + n.clients.addr() + ";"} {
+	for _, login := range []string{urls(n.clients) + "user broker; password hush;", "url tls://broker:hush@" + n.clients.Addr() + ";"} {
 		b := startBroker(t, login+secure, topics)
 		b.await(true)
 		b.Connect().Send("/topic/open", "")
 		refusedWith(t, b, "/topic/closed", "Permissions Violation")
-		if status, _ := b.Link(); status.Server != n.clients.addr() || strings.Contains(b.Log.String(), "hush") {
+		if status, _ := b.Link(); status.Server != n.clients.Addr() || strings.Contains(b.Log.String(), "hush") {
 			t.Errorf("the link is %+v, and the log:\n%s", status, b.Log)
 		}
 	}
@@ -80,7 +80,7 @@ func TestLoginTLSAndPermissions(t *testing.T) {
 
 func TestStartFailsClearly(t *testing.T) {
 	t.Parallel()
-	nowhere := urls(newCable(t))
+	nowhere := urls(stomptest.NewCable(t))
 	for _, c := range []struct {
 		block, want string
 		options     []loop.Option

@@ -104,26 +104,22 @@ func TestFiltersHistoryAndDedupWorkOnEachNode(t *testing.T) {
 }
 
 func TestResumingATopicThatWasNotWatchedIsAGap(t *testing.T) {
-	a, b, _ := pair(t, "destination { name news; shared on; }")
-	subscriber, publisher := b.Connect().Subscribe("0", "news"), a.Connect()
-	publisher.Send("news", "seen")
-	id := subscriber.Message("seen").Get("message-id")
-	subscriber.Do("UNSUBSCRIBE", "id:0")
-	subscriber.Subscribe("0", "news", "since:"+id)
-	publisher.Send("news", "later")
-	subscriber.Message("later", "gap:true")
-}
-
-func TestResumingFromBeforeAReloadAddedHistoryIsAGap(t *testing.T) {
-	a, b, n := pair(t, "destination { name news; shared on; }")
-	subscriber, publisher := b.Connect().Subscribe("0", "news"), a.Connect()
-	publisher.Send("news", "seen")
-	id := subscriber.Message("seen").Get("message-id")
-	subscriber.Do("UNSUBSCRIBE", "id:0")
-	must(t, b.Reload(stomptest.Config(t, "cluster { "+urls(n.clients)+" } destination { name news; shared on; history 9; }")))
-	subscriber.Subscribe("0", "news", "since:"+id)
-	publisher.Send("news", "later")
-	subscriber.Message("later", "gap:true")
+	t.Parallel()
+	for name, added := range map[string]string{"plainly": "", "after a reload adds history": "history 9;"} {
+		t.Run(name, func(t *testing.T) {
+			a, b, n := pair(t, "destination { name news; shared on; }")
+			subscriber, publisher := b.Connect().Subscribe("0", "news"), a.Connect()
+			publisher.Send("news", "seen")
+			id := subscriber.Message("seen").Get("message-id")
+			subscriber.Do("UNSUBSCRIBE", "id:0")
+			if added != "" {
+				must(t, b.Reload(stomptest.Config(t, "cluster { "+urls(n.clients)+" } destination { name news; shared on; "+added+" }")))
+			}
+			subscriber.Subscribe("0", "news", "since:"+id)
+			publisher.Send("news", "later")
+			subscriber.Message("later", "gap:true")
+		})
+	}
 }
 
 func TestLastAcrossAnOutageIsAGap(t *testing.T) {

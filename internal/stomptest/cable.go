@@ -1,0 +1,69 @@
+package stomptest
+
+import (
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// A Cable forwards TCP connections from an address of its own, which stays the
+// same however often it is cut and plugged in again.
+type Cable struct {
+	listener net.Listener
+	mu       sync.Mutex
+	to       string
+	ends     []net.Conn
+}
+
+// NewCable returns a cable that is not plugged in, and lasts as long as the test.
+func NewCable(t testing.TB) *Cable {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	c := &Cable{listener: listener}
+	t.Cleanup(func() { _ = listener.Close(); c.Cut() })
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			c.connect(near)
+		}
+	}()
+	return c
+}
+
+// Addr returns the address for clients.
+func (c *Cable) Addr() string { return c.listener.Addr().String() }
+
+func (c *Cable) connect(near net.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.to == "" {
+		_ = near.Close()
+		return
+	}
+	far, err := net.Dial("tcp", c.to)
+	if err != nil {
+		_ = near.Close()
+		return
+	}
+	c.ends = append(c.ends, near, far)
+	for _, pair := range [][2]net.Conn{{near, far}, {far, near}} {
+		go func() { _, _ = io.Copy(pair[0], pair[1]); _ = pair[0].Close() }()
+	}
+}
+
+// Plug takes new connections to an address.
+func (c *Cable) Plug(to string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.to = to
+}
+
+// Cut ends every connection, and each new one until the next Plug.
+func (c *Cable) Cut() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, end := range c.ends {
+		_ = end.Close()
+	}
+	c.to, c.ends = "", nil
+}
