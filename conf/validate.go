@@ -138,13 +138,15 @@ func (p place) wholeHash(name, passcode string) *fault {
 func (c *Config) checkAccounts() *fault {
 	names := map[string]bool{}
 	for i, a := range c.Accounts {
-		switch at := (place{block: inAccount, index: i}); {
+		at := place{block: inAccount, index: i}
+		switch {
 		case a.Name == "" || a.Passcode == "":
 			return at.faultf("an account needs a name and a passcode")
 		case names[a.Name]:
 			return at.of("name").faultf("name %q belongs to an earlier account", a.Name)
-		case damagedHash(a.Passcode):
-			return at.wholeHash("passcode", a.Passcode)
+		}
+		if damaged := at.wholeHash("passcode", a.Passcode); damaged != nil {
+			return damaged
 		}
 		names[a.Name] = true
 	}

@@ -31,7 +31,9 @@ func (t *Table) record(l *lane, msgs []Message) {
 		cost += m.cost()
 		p := d.history.add(m, min(d.rule.History, pageMessages), limits.History, t.Memory)
 		if d.rule.FilterHeader != "" {
-			p.filters, p.cost, cost = append(p.filters, l.filter), p.cost+len(l.filter), cost+len(l.filter)
+			p.filters = append(p.filters, l.filter)
+			p.cost += len(l.filter)
+			cost += len(l.filter)
 		}
 	}
 	t.Counts.HistoryBytes += cost

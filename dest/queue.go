@@ -42,15 +42,18 @@ func (l *lane) openQueue() *queue {
 	return l.queue
 }
 
-func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (taken int, err *limits.Error) {
-	taken, err = t.enqueueSome(l, msgs, promised)
+func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
+	taken, err := t.enqueueSome(l, msgs, promised)
+	if taken == 0 {
+		return 0, err
+	}
 	// Serving drops what came expired, which may have made room for more.
-	for more := taken > 0; more && taken < len(msgs); more = err == nil {
-		if _, err = t.enqueueSome(l, msgs[taken:taken+1], promised); err == nil {
-			taken++
+	for ; taken < len(msgs); taken++ {
+		if _, err := t.enqueueSome(l, msgs[taken:taken+1], promised); err != nil {
+			return taken, err
 		}
 	}
-	return taken, err
+	return taken, nil
 }
 
 func (t *Table) enqueueSome(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
@@ -60,17 +63,11 @@ func (t *Table) enqueueSome(l *lane, msgs []Message, promised bool) (int, *limit
 		n := t.newEntry()
 		n.value.Message, n.value.lane, n.value.alarm.Value = copies[i], l, n
 		q.waiting.pushBack(n)
-		t.setAlarm(n, n.value.Expires)
+		t.alarms.Set(&n.value.alarm, n.value.Expires)
 	}
 	clear(copies)
 	t.serve(q)
 	return len(copies), err
-}
-
-func (t *Table) setAlarm(n *queued, due time.Duration) {
-	if alarm := &n.value.alarm; due != alarm.Due() { // most messages never have one
-		t.alarms.Set(alarm, due)
-	}
 }
 
 // serve gives waiting messages to ready consumers, one each in turn.
@@ -89,7 +86,7 @@ func (t *Table) serve(q *queue) {
 func (t *Table) detach(n *queued) {
 	e := &n.value
 	n.unlink()
-	t.setAlarm(n, 0)
+	t.alarms.Set(&n.value.alarm, 0)
 	if c := e.holder; c != nil {
 		if c.Ack != AckAuto {
 			t.unacked.remove(n)
@@ -162,7 +159,7 @@ func (t *Table) takeBack(returned []*queued, nacked bool) {
 func (t *Table) putFirst(n *queued) {
 	t.detach(n)
 	n.value.lane.queue.waiting.pushFront(n)
-	t.setAlarm(n, n.value.Expires)
+	t.alarms.Set(&n.value.alarm, n.value.Expires)
 }
 
 // restAfter returns how long a message rests after so many NACKs.
@@ -180,7 +177,7 @@ func (t *Table) backOff(n *queued) {
 	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
 		n.unlink()
 		e.lane.queue.delayed.pushBack(n)
-		t.setAlarm(n, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
+		t.alarms.Set(&n.value.alarm, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
 	}
 }
 

@@ -170,9 +170,7 @@ func (s *shared) bury(letter dest.DeadLetter) bool {
 		return false
 	}
 	delete(s.loans, letter.From)
-	b := ownBatch(to, letter.Message)
-	s.d.charge(b)
-	s.acceptLater(b, func(err *limits.Error) {
+	s.sendOwn(to, letter.Message, func(err *limits.Error) {
 		outcome := uplink.Outcome{Token: lent.token}
 		if err != nil && err.Word == limits.General {
 			outcome.Returned, outcome.Delay = true, retryAfter

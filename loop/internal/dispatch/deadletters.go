@@ -45,9 +45,7 @@ func (d *Dispatcher) forward(dead dest.DeadLetter) {
 func (s *shared) sendLetter() {
 	d, all := s.d, &s.letters
 	letter := *all.waiting.At(0)
-	b := ownBatch(letter.to, letter.message)
-	d.charge(b)
-	s.acceptLater(b, func(err *limits.Error) {
+	s.sendOwn(letter.to, letter.message, func(err *limits.Error) {
 		if err != nil && err.Word == limits.General {
 			all.retryAt = d.now + retryAfter
 			return
@@ -72,7 +70,10 @@ func (s *shared) retryLetters() time.Duration {
 	return s.letters.retryAt
 }
 
-// acceptLater is accept for a caller that may be in the middle of an errand.
-func (s *shared) acceptLater(b *batch, then func(*limits.Error)) {
+// sendOwn gives the cluster a message of the broker's own. It goes by mail, since
+// the caller may be in the middle of an errand.
+func (s *shared) sendOwn(to *target, m dest.Message, then func(*limits.Error)) {
+	b := ownBatch(to, m)
+	s.d.charge(b)
 	s.d.post(s.d.index, func(*Dispatcher) { s.accept(b, then) })
 }

@@ -125,7 +125,8 @@ func (s *shared) publish(b *batch, o *op, msgs []dest.Message) {
 	d := s.d
 	d.number(msgs)
 	if o.route.rule.Queue {
-		if d.table.Deposited(string(o.name), len(msgs)); o.route.LogMessages {
+		d.table.Deposited(string(o.name), len(msgs))
+		if o.route.LogMessages {
 			d.group.hooks.Audit(msgs)
 		}
 		return
