@@ -2,8 +2,13 @@
 
 LINT_VERSION := v2.12.2
 NFPM_VERSION := v2.48.0
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 LINT := .bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 NFPM := .bin/nfpm-$(NFPM_VERSION)/nfpm
+APIDIFF := .bin/apidiff-$(APIDIFF_VERSION)/apidiff
+
+# The last release. What it exported must keep compiling.
+RELEASED := 16562491a14bde09ead1b8e1cf3d4ee375bc56c8
 
 VERSION  ?= $(shell sed -n 's/^var String = "\(.*\)"/\1/p' internal/version/version.go)
 FUZZTIME ?= 5m
@@ -14,7 +19,7 @@ RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC)
 TAGS     := interop,soak
 
 .DEFAULT_GOAL := build
-.PHONY: help build test lint interop dist bench compare fuzz soak simulate clean
+.PHONY: help build test lint api interop dist bench compare fuzz soak simulate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +36,9 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
 lint: $(LINT) ## Run go vet and golangci-lint on all code
 	go vet -tags $(TAGS) ./...
 	$(LINT) run --allow-parallel-runners --build-tags $(TAGS) ./...
+
+api: $(APIDIFF) ## Fail if an exported name of the last release has gone or changed
+	APIDIFF='$(CURDIR)/$(APIDIFF)' .ci/api $(RELEASED)
 
 interop: ## Install real STOMP clients and Chromium, and test with them
 	test/interop/install.sh
@@ -70,3 +78,6 @@ $(LINT):
 
 $(NFPM):
 	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+$(APIDIFF):
+	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
