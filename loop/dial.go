@@ -2,8 +2,8 @@ package loop
 
 import (
 	"net"
-	"os"
-	"syscall"
+
+	"xtomp/loop/internal/reactor"
 )
 
 // Dial connects to the broker from within its process, through no listener.
@@ -18,29 +18,11 @@ func (b *Broker) Dial() (net.Conn, error) {
 		b.journal.refused(nil, why)
 		return nil, why
 	}
-	near, far, err := socketPair()
+	near, far, err := reactor.Pipe()
 	if err != nil {
 		b.leaveSeat()
 		return nil, err
 	}
 	b.admit(new(listener), far)
 	return near, nil
-}
-
-func socketPair() (near, far net.Conn, err error) {
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	first, second := os.NewFile(uintptr(fds[0]), ""), os.NewFile(uintptr(fds[1]), "")
-	defer first.Close() // FileConn makes copies
-	defer second.Close()
-	if near, err = net.FileConn(first); err != nil {
-		return nil, nil, err
-	}
-	if far, err = net.FileConn(second); err != nil {
-		_ = near.Close()
-		return nil, nil, err
-	}
-	return near, far, nil
 }

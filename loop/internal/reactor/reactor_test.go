@@ -2,22 +2,19 @@ package reactor
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/panjf2000/gnet/v2"
 	"github.com/rs/zerolog"
-	"golang.org/x/sys/unix"
 )
 
 // Each test here pins something that the reactor relies on gnet to do, or that
 // it does in gnet's stead. They are the ones to watch when gnet is upgraded.
+// The plain reactor must pass them too.
 
 const patience = 30 * time.Second
 
@@ -135,18 +132,7 @@ func (r *rig) settle() {
 	r.do(func() error { return nil })
 }
 
-func TestGnetsPollerIsFound(t *testing.T) {
-	r := start(t)
-	kind, err := os.Readlink(fmt.Sprint("/proc/self/fd/", r.bell.gnetPoller))
-	if kind != "anon_inode:[eventpoll]" || r.bell.gnetPoller == r.bell.poller {
-		t.Errorf("descriptor %d is %q (error: %v)", r.bell.gnetPoller, kind, err)
-	}
-	if _, err := pollerOf(struct{ gnet.EventLoop }{}); err == nil {
-		t.Error("a loop of another shape gave no error")
-	}
-}
-
-// gnet closes a connection whose read fails, so the bell's stand-in must never run dry.
+// gnet closes a connection whose read fails, so the waker's stand-in must never run dry.
 func TestNoWakeUpIsLost(t *testing.T) {
 	r, turns := start(t), 0
 	for range 5000 {
@@ -199,35 +185,6 @@ func TestOpenPrecedesInputThatWasWaiting(t *testing.T) {
 	must(t, err)
 	p := start(t).enroll(client, server)
 	p.expect(t, "early")
-	if _, err := server.Read(nil); !errors.Is(err, net.ErrClosed) {
-		t.Errorf("the original descriptor is still open: %v", err)
-	}
-}
-
-func TestEnrollKeepsKeepaliveAndNoDelay(t *testing.T) {
-	client, server := tcpPair(t)
-	must(t, server.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 77 * time.Second}))
-	p := start(t).enroll(client, server)
-	for _, option := range []struct{ level, name, want int }{
-		{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1}, {unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 77}, {unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
-	} {
-		if got, err := unix.GetsockoptInt(int(p.fd), option.level, option.name); got != option.want {
-			t.Errorf("%+v: got %d (error: %v)", option, got, err)
-		}
-	}
-}
-
-func TestGnetKeepsNoInput(t *testing.T) {
-	r := start(t)
-	p, text := r.connect(), strings.Repeat("0123456", 200_000)
-	p.say(t, text)
-	p.expect(t, text)
-	r.do(func() error {
-		if n := p.conn.InboundBuffered(); n > 0 {
-			return fmt.Errorf("gnet holds %d bytes", n)
-		}
-		return nil
-	})
 }
 
 func TestStopClosesEverySocketAndTellsNoPeer(t *testing.T) {

@@ -4,13 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"runtime"
 	"slices"
-	"strings"
 	"testing"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 var block = bytes.Repeat([]byte("0123456789abcdef"), 16<<10)
@@ -67,27 +62,6 @@ func TestResetWhilePausedKeepsTheInput(t *testing.T) {
 	await(t, "the end of input", p.ended)
 }
 
-// A reset comes to gnet as an error event, which must not make it skip a read.
-func TestResetKeepsMoreInputThanOneRead(t *testing.T) {
-	r := start(t)
-	client, server := tcpPair(t)
-	must(t, server.SetReadBuffer(1<<20))
-	p, text := r.enroll(client, server), strings.Repeat("x", 2*readSize+1)
-	r.do(func() error { return p.Pause(true) })
-	r.settle()
-	p.say(t, text)
-	for deadline := time.Now().Add(patience); ; runtime.Gosched() {
-		if n, err := unix.IoctlGetInt(int(p.fd), unix.SIOCINQ); n == len(text) {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatalf("only %d bytes arrived (error: %v)", n, err)
-		}
-	}
-	must(t, errors.Join(p.client.SetLinger(0), p.client.Close()))
-	r.do(func() error { return p.Pause(false) })
-	p.expect(t, text)
-}
-
 func TestOutputOutlastsAHalfClose(t *testing.T) {
 	r := start(t)
 	p := r.connect()
@@ -141,12 +115,8 @@ func TestWriteAfterCloseReachesNobody(t *testing.T) {
 	old := r.connect()
 	r.fill(old.Write)
 	client, server := tcpPair(t)
-	number := old.fd
 	r.do(func() error { old.Close(); return nil })
-	heir := r.enroll(client, server)
-	if heir.fd != number {
-		t.Logf("descriptor %d was not the next to be used", number)
-	}
+	heir := r.enroll(client, server) // under gnet, this most likely gets the old one's descriptor
 	r.do(func() error {
 		if !old.failsToWrite() {
 			return errors.New("a closed socket took a write")

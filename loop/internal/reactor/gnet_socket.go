@@ -1,8 +1,11 @@
+//go:build linux && !xtomp_plain && !poll_opt
+
 package reactor
 
 import (
 	"net"
 	"net/netip"
+	"os"
 	"reflect"
 	"unsafe"
 
@@ -91,7 +94,7 @@ func (s *Socket) Pause(paused bool) error {
 	if paused {
 		op = unix.EPOLL_CTL_DEL
 	}
-	return control(s.r.bell.gnetPoller, op, int(s.fd), unix.EPOLLIN, int(s.fd))
+	return control(s.r.waker.gnetPoller, op, int(s.fd), unix.EPOLLIN, int(s.fd))
 }
 
 // CloseWrite ends the output, and reports that it has.
@@ -108,6 +111,18 @@ func (s *Socket) Unsent() int {
 	}
 	n, _ := unix.IoctlGetInt(int(s.fd), unix.SIOCOUTQ)
 	return n
+}
+
+// Unread returns the bytes of input that have arrived and that the peer has not been handed.
+func (s *Socket) Unread() int {
+	n, _ := unix.IoctlGetInt(int(s.fd), unix.SIOCINQ)
+	return n
+}
+
+// LimitUnsent keeps the kernel from taking more output once it has about so many
+// bytes that it could not send yet. A unix socket has no such setting.
+func (s *Socket) LimitUnsent(bytes int) {
+	_ = unix.SetsockoptInt(int(s.fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes)
 }
 
 // RemoteAddr returns the other end's address.
@@ -155,7 +170,7 @@ func (s *Socket) watch() error {
 	if s.r.watched[s.fd] == nil {
 		op = unix.EPOLL_CTL_ADD
 	}
-	err := control(s.r.bell.poller, op, int(s.fd), unix.EPOLLOUT|unix.EPOLLONESHOT, int(s.fd))
+	err := control(s.r.waker.poller, op, int(s.fd), unix.EPOLLOUT|unix.EPOLLONESHOT, int(s.fd))
 	if err == nil {
 		s.armed, s.r.watched[s.fd] = true, s
 	}
@@ -164,8 +179,27 @@ func (s *Socket) watch() error {
 
 func (s *Socket) unwatch() {
 	if s.r.watched[s.fd] == s {
-		_ = control(s.r.bell.poller, unix.EPOLL_CTL_DEL, int(s.fd), 0, 0)
+		_ = control(s.r.waker.poller, unix.EPOLL_CTL_DEL, int(s.fd), 0, 0)
 		delete(s.r.watched, s.fd)
 	}
 	s.armed = false
+}
+
+// Pipe returns the two ends of a connection within the process. Either can be enrolled.
+func Pipe() (near, far net.Conn, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	first, second := os.NewFile(uintptr(fds[0]), ""), os.NewFile(uintptr(fds[1]), "")
+	defer first.Close() // FileConn makes copies
+	defer second.Close()
+	if near, err = net.FileConn(first); err != nil {
+		return nil, nil, err
+	}
+	if far, err = net.FileConn(second); err != nil {
+		_ = near.Close()
+		return nil, nil, err
+	}
+	return near, far, nil
 }
