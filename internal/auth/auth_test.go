@@ -76,6 +76,24 @@ func TestPasswords(t *testing.T) {
 	}
 }
 
+func TestAHashIsNeverAPlainPasscode(t *testing.T) {
+	hash := hashed(t, "p", 4)
+	for passcode, said := range map[string]string{
+		"$2x$" + hash[4:]: "$2x$", "$2$" + hash[4:]: "$2$", "$2a$oops": "$2a$", "$apr1$salt$sum": "$apr1$", "{SHA}c3Vt": "{SHA}",
+		"{bcrypt}" + hash: "{bcrypt}", "$6$salt$sum": "$6$", "$argon2id$v=19$sum": "$argon2id$", "pbkdf2_sha256$1$s$sum": "pbkdf2_sha256$",
+		hash[:59]: "not a whole one", hash + " ": "not a whole one",
+		"$ecret$": "", "{braces}": "", "$2 each": "",
+	} {
+		err := CheckPasscode(passcode)
+		if (err == nil) != (said == "") || err != nil && !strings.Contains(err.Error(), said) {
+			t.Errorf("of %q it says: %v", passcode, err)
+		}
+		if _, ok := New(Settings{Login: "l", Passcode: passcode}).Login("l", passcode, now); ok != (said == "") {
+			t.Errorf("%q as its own password was admitted: %v", passcode, ok)
+		}
+	}
+}
+
 // Allocations count the runs of bcrypt without a clock.
 func TestFailureTakesTheSameWorkForAnyName(t *testing.T) {
 	p := New(Settings{Login: "shop", Passcode: "p", Accounts: []Account{

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"golang.org/x/crypto/bcrypt"
@@ -31,17 +33,42 @@ type password struct {
 // nobody takes as long to check as a plain password, and matches nothing.
 var nobody = &password{}
 
-// newPassword lets nobody in by an empty passcode or a damaged hash.
-func newPassword(passcode string) *password {
-	if passcode == "" {
-		return nobody
+// ErrDamagedHash is what [CheckPasscode] says of a bcrypt hash that is cut short or malformed.
+var ErrDamagedHash = errors.New("starts like a bcrypt hash but is not a whole one; make it with xtomp passwd")
+
+var (
+	// hashPrefix is the one rule for what is a hash: the scheme that begins it
+	// in crypt(3), htpasswd, the PHC format, LDAP, Spring Security or Django.
+	hashPrefix = regexp.MustCompile(`^(\$(2[abxy]?|[13567]|g?y|[HPS]|apr1|md5|sha1|scrypt|argon2(i|d|id)|(pbkdf2|bcrypt)[\w-]*)\$` +
+		`|(?i:\{(s?sha-?\d*|s?md5|[bs]?crypt|(pbkdf2|argon2)[\w-]*)\})|(pbkdf2_sha\d+|bcrypt_sha256)\$)`)
+	bcryptStart = regexp.MustCompile(`^\$2[abxy]\$\d\d\$`)
+)
+
+// CheckPasscode returns why nobody could log in with a configured passcode: it
+// is a damaged bcrypt hash, or a hash of another kind. The error's text can
+// follow the directive's name, and holds nothing secret.
+func CheckPasscode(passcode string) error {
+	const bcryptLength = 60
+	scheme, likeBcrypt := hashPrefix.FindString(passcode), bcryptStart.MatchString(passcode)
+	_, err := bcrypt.Cost([]byte(passcode))
+	switch {
+	case scheme == "":
+		return nil
+	case likeBcrypt && (err != nil || len(passcode) != bcryptLength):
+		return ErrDamagedHash
+	case likeBcrypt && scheme != "$2x$": // which marks the hashes of a faulty implementation
+		return nil
 	}
-	switch passcode[:min(len(passcode), len("$2a$"))] {
-	case "$2a$", "$2b$", "$2y$":
-		cost, err := bcrypt.Cost([]byte(passcode))
-		if err != nil {
-			return nobody
-		}
+	return fmt.Errorf("looks like a %s hash, which this broker cannot check, so nobody can log in with it; make a bcrypt hash with xtomp passwd", scheme)
+}
+
+// newPassword lets nobody in by an empty passcode, or by a hash that it cannot check.
+func newPassword(passcode string) *password {
+	switch {
+	case passcode == "" || CheckPasscode(passcode) != nil:
+		return nobody
+	case hashPrefix.MatchString(passcode):
+		cost, _ := bcrypt.Cost([]byte(passcode))
 		return &password{hash: []byte(passcode), cost: cost}
 	}
 	return &password{digest: sha256.Sum256([]byte(passcode))}

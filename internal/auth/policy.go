@@ -167,6 +167,15 @@ func (p *Policy) Knows(id *Identity) bool {
 // Is reports whether value is what $user stands for.
 func (id *Identity) Is(value string) bool { return value != "" && value == id.name() }
 
+// Account returns the name of the account that the client logged in to. It is
+// empty for any other client, even one whose token bears an account's name.
+func (id *Identity) Account() string {
+	if id == nil || id.method != byAccount {
+		return ""
+	}
+	return id.User
+}
+
 // name returns what $user stands for, which is empty if it matches nothing.
 func (id *Identity) name() string {
 	if id == nil || !id.named {

@@ -1,9 +1,7 @@
 package ws
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -103,43 +101,16 @@ func (d *Decoder) takeLead(in []byte) (whole, rest []byte) {
 // leadSize returns the size of the lead that begins with start, as far as
 // start tells it. A control frame that is too long leads with its header only.
 func leadSize(start []byte) int {
-	size := 2
-	if len(start) < size {
-		return size
-	}
-	if start[1]&maskedBit != 0 {
-		size += 4
-	}
-	switch length := int(start[1] & lengthBits); {
-	case length == length16:
-		size += 2
-	case length == length64:
-		size += 8
-	case ws.OpCode(start[0] & opCodeBits).IsControl():
-		size += length
+	h, size := ParseHeader(start)
+	if h.OpCode.IsControl() && start[1]&lengthBits < length16 {
+		size += int(h.Length)
 	}
 	return size
 }
 
-// parseLead is ws.ReadHeader for bytes at hand, where a reader would allocate.
-func parseLead(whole []byte) (h ws.Header, payload []byte) {
-	h.Fin, h.Rsv, h.OpCode = whole[0]&finalBit != 0, whole[0]>>4&7, ws.OpCode(whole[0]&opCodeBits)
-	h.Masked, h.Length = whole[1]&maskedBit != 0, int64(whole[1]&lengthBits)
-	rest := whole[2:]
-	switch h.Length {
-	case length16:
-		h.Length, rest = int64(binary.BigEndian.Uint16(rest)), rest[2:]
-	case length64:
-		h.Length, rest = int64(min(binary.BigEndian.Uint64(rest), math.MaxInt64)), rest[8:]
-	}
-	if h.Masked {
-		rest = rest[copy(h.Mask[:], rest):]
-	}
-	return h, rest
-}
-
 func (d *Decoder) startFrame(whole, replies []byte) ([]byte, *Closed) {
-	h, payload := parseLead(whole)
+	h, size := ParseHeader(whole)
+	payload := whole[size:]
 	state := ws.StateServerSide
 	if d.flags&fragmented != 0 {
 		state |= ws.StateFragmented

@@ -8,7 +8,6 @@ package ws
 
 import (
 	"encoding/binary"
-	"math"
 	"strings"
 
 	"github.com/gobwas/ws"
@@ -19,16 +18,6 @@ const (
 	CloseNormal    uint16 = 1000 // the conversation is over
 	CloseGoingAway uint16 = 1001 // the server is stopping
 	ClosePolicy    uint16 = 1008 // the client broke a rule of the application
-)
-
-// The layout of a frame's first two bytes.
-const (
-	finalBit   = 0x80
-	opCodeBits = 0x0f
-	maskedBit  = 0x80
-	lengthBits = 0x7f
-	length16   = 126 // the length follows in two bytes
-	length64   = 127 // the length follows in eight bytes
 )
 
 // AppendHeader appends the header of a whole message of this length. The
@@ -52,16 +41,4 @@ func AppendClose(dst []byte, code uint16, reason string) []byte {
 	reason = strings.ToValidUTF8(reason[:min(len(reason), ws.MaxControlFramePayloadSize-2)], "")
 	dst = appendHeader(dst, ws.OpClose, 2+len(reason))
 	return append(binary.BigEndian.AppendUint16(dst, code), reason...)
-}
-
-func appendHeader(dst []byte, op ws.OpCode, length int) []byte {
-	first := finalBit | byte(op)
-	switch {
-	case length < length16:
-		return append(dst, first, byte(length))
-	case length <= math.MaxUint16:
-		return binary.BigEndian.AppendUint16(append(dst, first, length16), uint16(length))
-	default:
-		return binary.BigEndian.AppendUint64(append(dst, first, length64), uint64(length))
-	}
 }

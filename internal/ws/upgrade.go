@@ -124,7 +124,7 @@ func handshake(request []byte, origins []string) ([]byte, error) {
 	best := len(subprotocols)
 	upgrader := ws.Upgrader{
 		OnHeader: func(name, value []byte) error {
-			if !bytes.EqualFold(name, []byte("Origin")) || allowed(string(value), origins) {
+			if !bytes.EqualFold(name, []byte("Origin")) || AllowedOrigin(string(value), origins) {
 				return nil
 			}
 			reason := fmt.Sprintf("origin %.100q is not in websockets_origin", value)

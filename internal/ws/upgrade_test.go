@@ -138,6 +138,7 @@ func TestOrigins(t *testing.T) {
 		{"", "http://localhost:5173 https://127.0.0.2 http://[::1]:80 http://app.localhost",
 			"null https://a.example http://localhost.a.example http://127.0.0.1.a.example http://localhost@a.example http://%"},
 		{"*", "https://a.example null", ""},
+		{"file:// capacitor://localhost wss://a.example", "file:// FILE:/// capacitor://localhost wss://a.example:443", "null file://a ionic://localhost"},
 		{"https://a.example HTTP://B.example:80/ https://c.example:443", "https://a.example http://b.example https://c.example",
 			"http://a.example https://a.example:8443 https://a.example.d.example https://x.a.example http://localhost *"},
 	} {
@@ -146,6 +147,19 @@ func TestOrigins(t *testing.T) {
 				if a, _ := upgrade(t, request("Origin: "+origin), 1000, strings.Fields(c.list)...); a.outcome != want {
 					t.Errorf("%s against %q gave %q", origin, c.list, a.reply)
 				}
+			}
+		}
+	}
+}
+
+func TestValidOrigin(t *testing.T) {
+	for want, origins := range map[bool]string{
+		true:  "* null file:// file:/// app://. chrome-extension://abc HTTPS://A.example:443/ http://[::1]:8000",
+		false: "a.example https:// https://a.example/path https://ann@a.example https://a.example?x file:///home ://",
+	} {
+		for origin := range strings.FieldsSeq(origins) {
+			if ValidOrigin(origin) != want {
+				t.Errorf("%s should give %v", origin, want)
 			}
 		}
 	}
