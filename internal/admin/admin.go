@@ -5,8 +5,6 @@ package admin
 import (
 	"context"
 	"embed"
-	"errors"
-	stdlog "log"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -16,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
+	"xtomp/internal/httpd"
 	"xtomp/internal/uplink"
 	"xtomp/loop"
 )
@@ -25,15 +24,11 @@ var embedded embed.FS
 
 // A Server serves the admin routes of one broker.
 type Server struct {
+	*httpd.Server
 	broker   *loop.Broker
 	link     LinkStatus
 	log      zerolog.Logger
 	settings atomic.Pointer[settings]
-
-	addr        net.Addr
-	http        http.Server
-	connections atomic.Int32
-	served      chan struct{}
 }
 
 // LinkStatus describes the broker's connection to its cluster, if it is part of one.
@@ -45,55 +40,19 @@ type settings struct {
 	credentials *credentials // nil if there are none
 }
 
-// maxConnections keeps the admin listener from using up the clients' descriptors.
 const maxConnections = 64
 
-// Serve serves on l until [Server.Close].
+// Serve serves on l until Close.
 func Serve(l net.Listener, broker *loop.Broker, link LinkStatus, cfg *conf.Config, log zerolog.Logger) *Server {
-	s := &Server{broker: broker, link: link, log: log, addr: l.Addr(), served: make(chan struct{})}
+	s := &Server{broker: broker, link: link, log: log}
 	s.Reload(cfg)
-	s.http = http.Server{
-		Handler:           s.guard(s.routes()),
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      60 * time.Second,
-		IdleTimeout:       30 * time.Second,
-		MaxHeaderBytes:    32 << 10,
-		ConnState:         s.countConnections,
-		ErrorLog:          stdlog.New(log.With().Str(zerolog.LevelFieldName, "warn").Logger(), "admin: ", 0),
-	}
-	go func() {
-		defer close(s.served)
-		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			log.Error().Err(err).Msg("the admin listener has failed")
-		}
-	}()
+	s.Server = httpd.Serve(l, "admin", s.guard(s.routes()), maxConnections, log)
 	return s
 }
-
-// Addr returns the address of the listener.
-func (s *Server) Addr() net.Addr { return s.addr }
 
 // Reload puts new credentials into force, from the next request on.
 func (s *Server) Reload(cfg *conf.Config) {
 	s.settings.Store(&settings{cfg, newCredentials(cfg.AdminLogin, cfg.AdminPasscode)})
-}
-
-// Close closes the listener and every connection.
-func (s *Server) Close() {
-	_ = s.http.Close() // nothing is left to do about a listener that will not close
-	<-s.served
-}
-
-func (s *Server) countConnections(c net.Conn, state http.ConnState) {
-	switch {
-	case state == http.StateNew && s.connections.Add(1) > maxConnections:
-		_ = c.Close()
-	case state == http.StateIdle && s.connections.Load() > maxConnections/2:
-		_ = c.Close() // its place may soon be needed
-	case state == http.StateClosed:
-		s.connections.Add(-1)
-	}
 }
 
 const healthPath = "/healthz"

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"xtomp/internal/httpd"
 	"xtomp/limits"
 	"xtomp/loop"
 )
@@ -20,14 +20,8 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if value, err := e(r); err != nil {
 		writeError(w, err)
 	} else {
-		writeJSON(w, http.StatusOK, value)
+		httpd.WriteJSON(w, http.StatusOK, value)
 	}
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // it fails only if the client has gone
 }
 
 // A refusal is an error that knows its HTTP status.
@@ -64,7 +58,7 @@ func failureOf(err error) (int, failure) {
 
 func writeError(w http.ResponseWriter, err error) {
 	status, body := failureOf(err)
-	writeJSON(w, status, body)
+	httpd.WriteJSON(w, status, body)
 }
 
 // A query is a request's parameters. It keeps the first mistake in them.

@@ -28,10 +28,12 @@ var mayImport = map[string]string{
 	"loop":   leaves + "limits frame conf dest internal/startup internal/uplink",
 	"bench":  "frame internal/client",
 
-	"internal/admin":     leaves + "limits frame conf loop internal/client internal/uplink",
-	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe",
+	"internal/admin":     leaves + "limits frame conf loop internal/client internal/httpd internal/uplink",
+	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe internal/publish",
 	"internal/client":    "limits frame",
 	"internal/cluster":   leaves + "limits frame conf loop internal/startup internal/uplink",
+	"internal/httpd":     "",
+	"internal/publish":   leaves + "limits frame conf loop internal/client internal/httpd internal/pipe",
 	"internal/pipe":      "limits frame internal/client",
 	"internal/startup":   "conf internal/uplink",
 	"internal/stomptest": "conf loop", // not frame: it checks the broker with a parser of its own
