@@ -89,7 +89,10 @@ func (c *client) publish(name string, requester *client) {
 	if has(name, "max_messages") {
 		c.excuse(limits.QueueFull)
 	}
-	if c.tx != nil && !w.oneIn(4) {
+	if isShared(name) && w.plan.outages {
+		c.excuse(limits.General)
+	}
+	if c.tx != nil && !isShared(name) && !w.oneIn(4) {
 		c.tx.messages = append(c.tx.messages, m)
 		c.ask(f.Add("transaction", c.tx.name), false)
 		return
@@ -122,7 +125,7 @@ func (c *client) subscribeToAny() {
 	switch dir := directory(name); {
 	case len(c.subs)-c.unsubscribed() >= 4:
 		return
-	case (dir == "/topic/" || dir == "/pace/") && w.oneIn(3):
+	case (dir == "/topic/" || dir == "/pace/" || dir == "/wide/") && w.oneIn(3):
 		name = dir + pick(w, "#", "*", "*.x", "a.*", "a.>", "a.#")
 	case dir == "/drop/" && w.oneIn(3): // one count of drops needs one order, and so one family
 		name = dir + pick(w, "a.*", "a.#")
@@ -176,6 +179,9 @@ func (c *client) unsubscribe() {
 		return
 	}
 	if s := pick(c.w, c.subs...); !s.leaving && s.lockedBy == nil {
+		if c.w.oneIn(3) { // as a worker does, after its last result
+			c.publish(pick(c.w, c.w.plan.names...), nil)
+		}
 		s.leaving = true
 		c.ask(newFrame(frame.Unsubscribe, "id", s.id), c.w.oneIn(2)).sub = s
 	}
@@ -195,7 +201,7 @@ func (c *client) answerAny(s *subscription) {
 
 // answer sends an ACK or NACK for the unanswered delivery with this index.
 func (c *client) answer(s *subscription, i int, command frame.Command) {
-	f := newFrame(command, "id", strconv.Itoa(s.unanswered[i].m.id))
+	f := newFrame(command, "id", strconv.Itoa(s.unanswered[i].id))
 	if c.version != frame.V12 {
 		f = newFrame(command, "message-id", header(f, "id"), "subscription", s.id)
 	}

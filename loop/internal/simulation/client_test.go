@@ -183,7 +183,8 @@ func (c *client) gotError(f *frame.Frame) {
 		seq := numberIn(f, "receipt-id")
 		c.confirmUpTo(seq, true)
 		for _, m := range c.requests[seq].messages {
-			if m.accepted() {
+			// A message that the cluster has not confirmed may have arrived.
+			if m.accepted() && c.refusal != limits.General {
 				c.failf("was refused %v, which was accepted", m)
 			}
 		}
@@ -212,7 +213,7 @@ func (c *client) closed(report dispatch.Close) {
 	case word == limits.Shutdown:
 		excused = p.shutdown
 	case word == limits.General:
-		excused = false
+		excused = slices.Contains(c.excuses, limits.General)
 	}
 	if !excused {
 		c.failf("gave no cause for %q: %s", report.Reason, report.Cause)

@@ -51,13 +51,22 @@ type message struct {
 	index      int // in its family
 	deliveries []*delivery
 	letter     *message // the dead letter that it became
+
+	// In a cluster.
+	shipped       bool // the link has taken it from this node
+	sentElsewhere int  // when another node's client sent it
+	doneElsewhere bool // another node's consumer has had it
+	lapsed        bool // a lease of it ran out, so it may come again
 }
 
 func (m *message) accepted() bool { return m.at != 0 }
 
 // missing reports whether a message was left out though nothing allowed that.
-// A reply may be late, and a message with a dedup-id a repeat.
-func (m *message) missing() bool { return !m.accepted() && m.requester == nil && m.dedupID == "" }
+// A reply may be late, and a message with a dedup-id a repeat. What the cluster
+// has taken is no refusal, even where this node had no room for it.
+func (m *message) missing() bool {
+	return !m.accepted() && !m.shipped && m.requester == nil && m.dedupID == ""
+}
 
 func (m *message) String() string { return fmt.Sprintf("key %d (id %d, to %s)", m.key, m.id, m.to) }
 
@@ -73,7 +82,8 @@ type subscription struct {
 	leaving bool // the UNSUBSCRIBE has been sent
 	over    bool // and confirmed
 
-	next map[string]int // for each family of topics, the index after the last delivery
+	toldOfGap int            // when it last got gap:true
+	next      map[string]int // for each family of topics, the index after the last delivery
 
 	unanswered []*delivery
 	lockedBy   *transaction          // which has some of its ACKs, and so takes all
@@ -92,7 +102,7 @@ func (s *subscription) alive() bool { return !s.leaving && s.c.alive() }
 type delivery struct {
 	m      *message
 	sub    *subscription
-	at     int
+	id, at int
 	end    int // it lies within so much of its client's output
 	count  int
 	answer *request
@@ -102,18 +112,28 @@ type delivery struct {
 func (w *world) accept(stored *dest.Message) {
 	f := stored.Frame()
 	m := w.messages[numberIn(f, "key")]
-	if header(f, "destination") == deadLetters {
+	switch {
+	case header(f, "destination") == deadLetters:
 		m = w.bury(m, f)
-	} else {
+	case isShared(m.to) && isQueue(m.to):
+		return // the link has recorded it
+	case m.sentElsewhere == 0:
 		w.checkTurn(m)
 	}
-	past := w.families[family(m.to)]
-	m.id, m.at, m.time, m.index = int(stored.ID), w.tick(), w.now, len(past)
-	w.tell("accepted %v", m)
-	if w.byID[m.id] != nil || len(past) > 0 && past[len(past)-1].id > m.id {
+	m.id = int(stored.ID)
+	if past := w.families[family(m.to)]; w.byID[m.id] != nil || len(past) > 0 && past[len(past)-1].id > m.id {
 		w.failf("%v has an id that is used, or lower than the last", m)
 	}
-	w.byID[m.id], w.families[family(m.to)] = m, append(past, m)
+	w.byID[m.id] = m
+	w.record(m)
+}
+
+// record gives an accepted message its place in its family.
+func (w *world) record(m *message) {
+	past := w.families[family(m.to)]
+	m.at, m.time, m.index = w.tick(), w.now, len(past)
+	w.families[family(m.to)] = append(past, m)
+	w.tell("accepted %v", m)
 }
 
 // checkTurn checks that it is the turn of a message to be accepted.
@@ -164,7 +184,11 @@ func (w *world) twin(m *message) *message {
 
 // checkTaken checks a message whose publisher has been told that it took effect.
 func (w *world) checkTaken(m *message) {
-	if !m.accepted() && m.requester == nil && w.twin(m) == nil {
+	switch {
+	case isShared(m.to) && !m.shipped:
+		m.from.failf("takes %v for shared, and the cluster does not have it", m)
+	case isShared(m.to) && w.plan.maxDestinations < 100: // what this node has no room for is a gap
+	case !m.accepted() && m.requester == nil && w.twin(m) == nil:
 		m.from.failf("takes %v for accepted, and it is not", m)
 	}
 }
@@ -185,7 +209,7 @@ func (c *client) checkCommits() {
 func (c *client) gotMessage(f *frame.Frame) {
 	w, id, to := c.w, header(f, "subscription"), header(f, "destination")
 	m := w.byID[numberIn(f, "message-id")]
-	if key := numberIn(f, "key"); to == replyQueue && key < len(w.messages) {
+	if key := numberIn(f, "key"); (to == replyQueue || isShared(to) && isQueue(to)) && key < len(w.messages) {
 		m = w.messages[key]
 	}
 	if m == nil || m.key != numberIn(f, "key") || m.to != to || !bytes.Equal(m.body, f.Body) ||
@@ -198,7 +222,7 @@ func (c *client) gotMessage(f *frame.Frame) {
 		c.toAnswer = append(c.toAnswer, m)
 	}
 
-	d := &delivery{m: m, at: w.tick(), end: c.socket.written, count: max(1, numberIn(f, "delivery-count"))}
+	d := &delivery{m: m, id: numberIn(f, "message-id"), at: w.tick(), end: c.socket.written, count: max(1, numberIn(f, "delivery-count"))}
 	if i := slices.IndexFunc(c.subs, func(s *subscription) bool { return s.id == id }); i >= 0 {
 		d.sub = c.subs[i]
 	}
@@ -214,6 +238,7 @@ func (c *client) gotMessage(f *frame.Frame) {
 	case isQueue(m.to):
 		s.gotFromQueue(d)
 	default:
+		s.checkGap(d, header(f, "gap") == "true")
 		s.gotFromTopic(m, numberIn(f, "dropped"), header(f, "gap") == "true")
 	}
 	m.deliveries = append(m.deliveries, d)

@@ -22,6 +22,7 @@ type plan struct {
 	impatient             bool // timeout is short
 	compat, passwords     bool
 	shutdown              bool // the run ends with the broker's stop
+	clustered, outages    bool // there is a link, and it breaks
 	// names are the few destinations in use, so that clients meet each other.
 	names []string
 }
@@ -51,6 +52,10 @@ var kinds = map[string]string{
 	"/once/":    fmt.Sprintf("min_delivery 1; max_messages 20; dedup_window %v;", dedupWindow),
 	"/fragile/": "min_delivery 1; max_deliveries 3; expiry 3s; dead_letter " + deadLetters + ";",
 	"/dead/":    "min_delivery 1;",
+	"/wide/":    "shared on;",
+	"/jobs/":    "shared on; min_delivery 1;",
+	"/few/":     "shared on; min_delivery 1; max_messages 8;",
+	"/inbox/":   "shared on; min_delivery 1; filter on; filter_header colour;",
 }
 
 var (
@@ -58,14 +63,16 @@ var (
 		"/topic/", "/pace/", "/pace/", "/drop/", "/cut/", "/filter/", "/held/", "/history/", "/log/", "/dedup/",
 		"/queue/", "/queue/", "/small/", "/small/", "/sorted/", "/once/", "/fragile/", "/fragile/",
 	}
-	colours = []string{"red", "blue"}
+	sharedDirectories = []string{"/wide/", "/wide/", "/jobs/", "/jobs/", "/few/", "/inbox/"}
+	colours           = []string{"red", "blue"}
 )
 
 func directory(name string) string { return name[:strings.LastIndexByte(name, '/')+1] }
 func has(name, directive string) bool {
 	return strings.Contains(kinds[directory(name)], directive)
 }
-func isQueue(name string) bool { return has(name, "min_delivery 1;") }
+func isQueue(name string) bool  { return has(name, "min_delivery 1;") }
+func isShared(name string) bool { return has(name, "shared on") }
 
 // family returns the name that all destinations with one order share.
 func family(name string) string {
@@ -89,9 +96,15 @@ func newPlan(r *rand.Rand) plan {
 		compat:          r.IntN(2) == 0,
 		passwords:       r.IntN(40) == 0,
 		shutdown:        r.IntN(8) == 0,
+		clustered:       r.IntN(3) == 0,
+		outages:         r.IntN(2) == 0,
 	}
+	p.tight = p.tight && !p.clustered // a pull needs room for a whole window
 	for range 1 + r.IntN(4) {
 		dir := pick(r, directories...)
+		if p.clustered && r.IntN(4) > 0 {
+			dir = pick(r, sharedDirectories...)
+		}
 		for range 1 + r.IntN(3) {
 			p.names = append(p.names, dir+pick(r, "a", "a.x", "a.y", "a.x.z", "b.x", "c"))
 		}
@@ -105,7 +118,7 @@ func newPlan(r *rand.Rand) plan {
 const passwordHash = "$2a$04$5LVkdMG9oTBM3unOpYpAnO2IbYf/fGv6rUG7A27gMUrgf5yyeb1ji"
 
 var commonConfig = sync.OnceValue(func() *conf.Config {
-	text := "xtomp { server { listen 127.0.0.1:0; websockets on; pace_timeout 200ms;\n"
+	text := "xtomp { server { listen 127.0.0.1:0; websockets on; pace_timeout 200ms; cluster { url nats://127.0.0.1:1; }\n"
 	for _, dir := range slices.Sorted(maps.Keys(kinds)) {
 		text += fmt.Sprintf("destination { name %s*; log_messages on; max_message_size 48k; %s }\n", dir, kinds[dir])
 	}
@@ -120,6 +133,10 @@ var commonConfig = sync.OnceValue(func() *conf.Config {
 func (p *plan) config(maxPending int, keepWebOut bool) *conf.Config {
 	cfg := *commonConfig()
 	cfg.Destinations = slices.Clone(cfg.Destinations)
+	if !p.clustered {
+		cfg.Cluster = nil
+		cfg.Destinations = slices.DeleteFunc(cfg.Destinations, func(d conf.Destination) bool { return d.Shared })
+	}
 	for i, d := range cfg.Destinations {
 		cfg.Destinations[i].WebReadBlock = keepWebOut && d.Name == "/cut/*"
 	}

@@ -77,7 +77,7 @@ func (d *delivery) mustHaveEnded() bool {
 
 // gone reports whether a message has left its queue in a proper way.
 func (m *message) gone() bool {
-	return m.letter != nil || slices.ContainsFunc(m.deliveries, (*delivery).mayHaveEnded)
+	return m.letter != nil || m.doneElsewhere || slices.ContainsFunc(m.deliveries, (*delivery).mayHaveEnded)
 }
 
 // queued returns the messages that queues have accepted.
@@ -104,7 +104,7 @@ func (w *world) checkRepeats() {
 	for _, m := range w.queued() {
 		for _, d := range m.deliveries {
 			later := slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count > d.count })
-			if (later || m.letter != nil) && d.mustHaveEnded() {
+			if (later || m.letter != nil || m.doneElsewhere) && !m.lapsed && d.mustHaveEnded() {
 				d.sub.c.failf("was done with %v on %q, or still held it, yet it went on", m, d.sub.id)
 			}
 		}
@@ -122,6 +122,9 @@ type overtaking struct {
 func (s *subscription) noteOrder(d *delivery) {
 	var from *subscription
 	rank := d.m.at
+	if d.count > 1 && isShared(d.m.to) {
+		return // the cluster decides where it goes
+	}
 	if d.count > 1 {
 		i := slices.IndexFunc(d.m.deliveries, func(other *delivery) bool { return other.count == d.count-1 })
 		if i < 0 || d.m.deliveries[i].answer != nil {

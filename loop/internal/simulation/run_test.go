@@ -32,6 +32,7 @@ func run(seed uint64, story func(string, ...any)) *world {
 		w.calm()
 		w.emptyOut()
 		w.hangUp()
+		w.checkLeases()
 		w.checkNothingLost()
 		w.checkNothingKept()
 	}
@@ -99,6 +100,7 @@ func (w *world) calm() {
 			c.failf("has left, and is still open")
 		}
 	}
+	w.checkLeases()
 	w.checkServed()
 	w.checkReplies()
 	w.checkRepeats()
@@ -167,6 +169,7 @@ func (w *world) hangUp() {
 }
 
 func (w *world) checkNothingKept() {
+	w.checkLinkIdle()
 	g := w.group
 	if g.Memory.Used() != 0 || g.Destinations.Used() != 0 || g.Sessions.Used() != 0 || g.Sockets.Used() != 0 {
 		w.failf("an empty broker counts %d bytes, %d destinations, %d sessions and %d sockets",

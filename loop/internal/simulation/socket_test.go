@@ -35,7 +35,7 @@ type socket struct {
 }
 
 func (w *world) dial(c *client, capacity int) *socket {
-	s := &socket{w: w, client: c, host: pick(w, w.hosts...), capacity: capacity}
+	s := &socket{w: w, client: c, host: pick(w, w.hosts[:w.plan.loops]...), capacity: capacity}
 	w.group.Sessions.Add(1)
 	w.group.Sockets.Add(1)
 	s.host.on(func() { s.conn = s.host.d.Open(s, false) })

@@ -8,12 +8,16 @@ import (
 
 // wants reports whether a message is for this subscription's name and filter.
 func (s *subscription) wants(m *message) bool {
-	if s.colour != "" && s.colour != m.colour || directory(s.name) != directory(m.to) {
+	return (s.colour == "" || s.colour == m.colour) && matches(s.name, m.to)
+}
+
+func matches(pattern, name string) bool {
+	if directory(pattern) != directory(name) {
 		return false
 	}
-	start := len(directory(s.name))
-	have := strings.Split(m.to[start:], ".")
-	for _, want := range strings.Split(s.name[start:], ".") {
+	start := len(directory(pattern))
+	have := strings.Split(name[start:], ".")
+	for _, want := range strings.Split(pattern[start:], ".") {
 		switch {
 		case want == "#" || want == ">":
 			return want == "#" || len(have) > 0
@@ -62,7 +66,7 @@ func (s *subscription) gotFromTopic(m *message, dropped int, gap bool) {
 	switch {
 	case dropped < least || dropped > most || dropped > 0 && !has(m.to, "drop"):
 		c.failf("got %v on %q with dropped:%d, having missed %d to %d", m, s.id, dropped, least, most)
-	case gap && (begun || s.since < 0):
+	case gap && !isShared(m.to) && (begun || s.since < 0):
 		c.failf("got %v on %q with a gap that it cannot have", m, s.id)
 	case s.since >= 0 || s.last > 0:
 		if !begun {

@@ -8,6 +8,7 @@ import (
 
 	"xtomp/conf"
 	"xtomp/dest"
+	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
 )
 
@@ -19,7 +20,8 @@ type world struct {
 
 	now     time.Duration
 	group   *dispatch.Group
-	hosts   []*host
+	hosts   []*host  // in a cluster the last has no clients
+	link    *link    // idle unless the broker is in a cluster
 	logins  []func() // password checks that are waiting for a worker
 	clients []*client
 	events  []*event
@@ -27,9 +29,10 @@ type world struct {
 
 	stormy bool // clients act, and the network misbehaves
 
-	story  func(format string, args ...any) // nil unless somebody is listening
-	digest uint64                           // of everything that has happened
-	fault  string                           // the first rule that was broken
+	story     func(format string, args ...any) // nil unless somebody is listening
+	digest    uint64                           // of everything that has happened
+	fault     string                           // the first rule that was broken
+	tolerated bool                             // the fault is a known one
 }
 
 // An event is something that can happen whenever it is possible.
@@ -43,8 +46,14 @@ type event struct {
 // newWorld starts a broker. audit hears of the messages that it accepts.
 func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Message)) *world {
 	w := &world{Rand: random, model: newModel()}
+	w.link = &link{w: w, watches: map[string]int{}}
 	var hosts []dispatch.Host
-	for i := range cfg.Loops {
+	var cluster uplink.Link
+	loops := cfg.Loops
+	if cfg.Cluster != nil {
+		cluster, loops = w.link, loops+1
+	}
+	for i := range loops {
 		h := &host{w: w, index: i}
 		w.hosts, hosts = append(w.hosts, h), append(hosts, h)
 		w.add(nil, h.due, h.turn)
@@ -57,6 +66,7 @@ func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Mess
 	w.group = dispatch.NewGroup(dispatch.NewSettings(cfg), hosts, dispatch.Hooks{
 		Closed:   func(report dispatch.Close) { report.Remote.(*socket).client.closed(report) },
 		Panicked: func(value any, stack []byte) { w.failf("the broker panicked: %v\n%s", value, stack) },
+		Link:     cluster,
 		Offload: func(job func()) bool {
 			w.logins = append(w.logins, job)
 			return true
@@ -69,6 +79,10 @@ func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Mess
 	})
 	for i, d := range w.group.Loops() {
 		w.hosts[i].d = d
+	}
+	if cluster != nil {
+		node, _ := w.group.Node()
+		w.link.join(node)
 	}
 	return w
 }
@@ -117,7 +131,7 @@ func (w *world) rest(within time.Duration) {
 		if w.step() {
 			continue
 		}
-		next := until + 1
+		next := w.link.due(until + 1)
 		for _, h := range w.hosts {
 			if h.alarm != 0 {
 				next = min(next, h.alarm)
