@@ -142,6 +142,25 @@ func (p *Parser) setHeaders(head []byte) {
 	if p.frame.Headers = headers; p.irregular {
 		p.mendHeaders()
 	}
+	if p.Lenient && p.speaks10() {
+		for i := range p.frame.Headers {
+			h := &p.frame.Headers[i]
+			h.Value = bytes.Trim(h.Value, padding)
+		}
+	}
+}
+
+// padding is what clients of STOMP 1.0 put around a value.
+const padding = " \t"
+
+// speaks10 reports whether the frame is from a client of STOMP 1.0. A CONNECT
+// comes before a version is agreed, so it tells by what it offers.
+func (p *Parser) speaks10() bool {
+	if p.frame.Command != Connect {
+		return p.Version == V10
+	}
+	offer, present := p.frame.Get("accept-version")
+	return !present || string(bytes.Trim(offer, padding)) == V10.String()
 }
 
 // mendHeaders drops the lines that are no headers, and reads the escapes.

@@ -23,6 +23,10 @@ type Parser struct {
 	// BodyLimit, if set, sees each frame as soon as its headers are complete.
 	// It returns the size that the body may have, or refuses the frame.
 	BodyLimit func(head *Frame) (int, *limits.Error)
+	// Lenient forgives three habits of clients: a NUL between frames, a
+	// content-length on a frame other than SEND, and padding around the header
+	// values of STOMP 1.0.
+	Lenient bool
 
 	progress
 	frame   Frame
@@ -66,7 +70,7 @@ func (p *Parser) Next(in []byte) (*Frame, int, *limits.Error) {
 	start := 0
 	if p.state == betweenFrames {
 		p.Reset()
-		for start < len(in) && (in[start] == '\n' || in[start] == '\r') {
+		for start < len(in) && (in[start] == '\n' || in[start] == '\r' || in[start] == 0 && p.Lenient) {
 			start++
 		}
 		if in = in[start:]; len(in) == 0 {
@@ -197,6 +201,9 @@ func (p *Parser) finishHead(head []byte) (int, *limits.Error) {
 	var length int64
 	for i := range p.frame.Headers { // as Get does, but a comparison with a constant needs no call
 		if h := &p.frame.Headers[i]; string(h.Name) == "content-length" {
+			if p.Lenient && p.frame.Command != Send {
+				break
+			}
 			if length, p.sized = Number(h.Value); !p.sized {
 				return 0, limits.BadLength.Errorf("content-length %.40q is not a plain decimal number", h.Value)
 			}
@@ -241,6 +248,9 @@ func (p *Parser) findEnd(piece []byte, seen int) (int, *limits.Error) {
 }
 
 func (p *Parser) bodyTooLarge() *limits.Error {
+	if c := p.frame.Command; c != Send && c != Message {
+		return limits.MessageFull.Errorf("%s has no use for a body, and this one is over %d bytes", c, p.bodyLimit)
+	}
 	return limits.MessageFull.Errorf("the body is over the %d bytes of max_message_size", p.bodyLimit)
 }
 
