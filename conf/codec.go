@@ -2,6 +2,7 @@ package conf
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,28 +30,26 @@ func formatOf(file string) syntax.Format {
 	return syntax.Nginx
 }
 
-// A codec decodes one format for viper. It takes the place of viper's own
+// A codec decodes a config file for viper. It takes the place of viper's own
 // for YAML, TOML and JSON too, since those forget lines, guess at types and
 // let a repeated key win.
-type codec struct{ format syntax.Format }
+type codec struct{ files *fileSet }
 
 // settings has the statements that a file gives for each key.
 type settings map[string][]*syntax.Statement
 
 // Decoder implements [viper.DecoderRegistry].
-func (codec) Decoder(format string) (viper.Decoder, error) {
-	return codec{syntax.Format(format)}, nil
-}
+func (c codec) Decoder(string) (viper.Decoder, error) { return c, nil }
 
 // Decode implements [viper.Decoder]. It refuses every mistake that a statement
 // can make by itself, even in one that a variable or flag will override.
 func (c codec) Decode(data []byte, into map[string]any) error {
-	body, err := c.format.Parse(data)
+	body, err := c.files.parse(c.files.main, data)
 	if err != nil {
 		return err
 	}
 	found := settings{}
-	if err := c.collect(top, body, found); err != nil {
+	if err := collect(top, body, found); err != nil {
 		return err
 	}
 	for key, statements := range found {
@@ -60,71 +59,97 @@ func (c codec) Decode(data []byte, into map[string]any) error {
 }
 
 // collect checks the statements of one block and adds them to found.
-func (c codec) collect(block string, body []*syntax.Statement, found settings) error {
-	loose := c.format != syntax.Nginx
-	secretLine := 0
+func collect(block string, body []*syntax.Statement, found settings) error {
+	overridden := overrides(block, body)
+	var lastSecret *syntax.Statement
 	for _, st := range body {
 		st.Name = strings.ToLower(st.Name)
+		loose := formatOf(st.File) != syntax.Nginx
 		d, ok := find(block, st.Name, loose)
 		switch {
-		case !ok && st.Line == secretLine && !isDirective(st.Name):
-			return syntax.Errorf(st.Line, "an unknown directive follows a secret; if it is part of the secret, put that in quotes")
+		case !ok && lastSecret != nil && st.Where() == lastSecret.Where() && !isDirective(st.Name):
+			return st.Errorf("an unknown directive follows a secret; if it is part of the secret, put that in quotes")
 		case !ok:
-			return syntax.Errorf(st.Line, "%s", unknown(block, st.Name, loose))
-		case !d.isBlock() && slices.ContainsFunc(st.Wrapped, isDirective):
-			return syntax.Errorf(st.Line, `%s lacks its closing ";"`, d.name)
-		case d.is(words) && slices.ContainsFunc(st.Later, func(word string) bool { _, ok := find(block, strings.ToLower(word), false); return ok }):
-			return syntax.Errorf(st.Line, `%s lacks its closing ";", or a value that is also a directive's name needs quotes`, d.name)
+			return st.Errorf("%s", unknown(block, st.Name, loose))
+		case !d.isBlock() && runsOn(block, st):
+			return st.Errorf(`%s lacks its closing ";", or a value that is also a directive's name needs quotes`, d.name)
 		case d.is(secret):
-			secretLine = st.Line
+			lastSecret = st
 		}
-		if earlier := found[d.key()]; earlier != nil && !d.is(repeats) {
-			return syntax.Errorf(st.Line, "%s is already given on line %d", d.name, earlier[0].Line)
+		if earlier := found[d.key()]; earlier != nil && !d.is(repeats) && !overridden[st.Name] {
+			return st.Errorf("%s is already given %s", d.name, seenFrom(st, earlier[0]))
 		}
-		found[d.key()] = append(found[d.key()], st)
+		if !overridden[st.Name] {
+			found[d.key()] = append(found[d.key()], st)
+		}
 
 		if d.isBlock() {
-			if err := c.enter(d, st, found); err != nil {
+			if err := enter(d, st, found); err != nil {
 				return err
 			}
 		} else if err := try(d, st); err != nil {
-			return syntax.Errorf(st.Line, "%s %v", d.name, err)
+			return st.Errorf("%s %v", d.name, err)
 		}
 	}
 	return nil
 }
 
+// overrides returns the names of the directives that the server block sets, if
+// body is that of the xtomp block around it. As in nginx, the inner ones win,
+// but listeners and blocks add up.
+func overrides(block string, body []*syntax.Statement) map[string]bool {
+	server := slices.IndexFunc(body, func(st *syntax.Statement) bool { return st.Name == inServer })
+	if block != inXtomp || server < 0 || formatOf(body[server].File) != syntax.Nginx {
+		return nil
+	}
+	names := map[string]bool{}
+	for _, st := range body[server].Body {
+		names[st.Name] = !st.Block && st.Name != "listen"
+	}
+	return names
+}
+
+// runsOn reports whether a statement seems to have swallowed the next. A plain
+// word such as "record" may well be a value, so it counts as a directive only
+// if what follows would be that directive's value.
+func runsOn(block string, st *syntax.Statement) bool {
+	return slices.ContainsFunc(st.Suspects, func(i int) bool {
+		d, ok := find(block, strings.ToLower(st.Args[i]), false)
+		takes := func(n int) bool {
+			return i+n < len(st.Args) && try(d, &syntax.Statement{Args: st.Args[i+1:][:n]}) == nil
+		}
+		return ok && !d.isBlock() && (strings.Contains(d.name, "_") || takes(1) || takes(2))
+	})
+}
+
+// seenFrom says where other is, for a message about st.
+func seenFrom(st, other *syntax.Statement) string {
+	if st.File == other.File {
+		return fmt.Sprintf("on line %d", other.Line)
+	}
+	return "at " + other.Where()
+}
+
 // enter collects the body of a block.
-func (c codec) enter(d directive, st *syntax.Statement, found settings) error {
+func enter(d directive, st *syntax.Statement, found settings) error {
 	switch {
-	case len(st.Args) > 0 && d.is(repeats):
-		return syntax.Errorf(st.Line, "%s must be a block, with its name inside as a name directive", d.name)
-	case len(st.Args) > 0, !st.Block && c.format == syntax.Nginx:
-		return syntax.Errorf(st.Line, "%s must be a block, and takes no value", d.name)
+	case len(st.Args) > 0 && (d.name == inAccount || d.name == inDestination):
+		return st.Errorf("%s must be a block, with its name inside as a name directive", d.name)
+	case len(st.Args) > 0, !st.Block && formatOf(st.File) == syntax.Nginx:
+		return st.Errorf("%s must be a block, and takes no value", d.name)
 	case d.is(repeats):
 		found = settings{} // each has directives of its own, which stay in its body
 	}
-	return c.collect(d.name, st.Body, found)
+	return collect(d.name, st.Body, found)
 }
 
 // try applies a statement to a field that is then thrown away.
 func try(d directive, st *syntax.Statement) error {
-	if d.is(ignored) {
+	if d.value == nil {
 		_, err := arguments(d, st)
 		return err
 	}
-	var table []directive
-	switch d.block {
-	case inAccount:
-		table = new(Account).directives()
-	case inDestination:
-		table = new(Destination).directives()
-	case inCluster:
-		table = new(Cluster).directives()
-	default:
-		table = base().directives()
-	}
-	d = named(table, d.name)
+	d = named(scratch(d.block), d.name)
 	args, err := arguments(d, st)
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@
 package conf
 
 import (
+	"cmp"
+	"net/netip"
 	"time"
 
 	"xtomp/limits"
@@ -16,6 +18,8 @@ type Config struct {
 	ErrorLog string
 	// LogLevel is the level given with error_log, by nginx's name for it.
 	LogLevel string
+	// MoreErrorLogs are the error_log directives after the first.
+	MoreErrorLogs []Log
 	// PID is the file that holds the process id, or empty.
 	PID string
 	// WorkerRlimitNofile is the descriptor limit to ask for; 0 is the hard limit.
@@ -33,8 +37,20 @@ type Config struct {
 	AdminListen string
 	// AdminLogin and AdminPasscode guard the admin listener.
 	AdminLogin, AdminPasscode string
+	// AdminSSL makes the admin listener serve TLS.
+	AdminSSL bool
+	// PublishListen is the HOST:PORT that takes messages by HTTP, or empty for none.
+	PublishListen string
+	// PublishSSL makes that listener serve TLS.
+	PublishSSL bool
+	// SetRealIPFrom lists the proxies that are believed about a client's address.
+	SetRealIPFrom []netip.Prefix
 
 	limits.Limits
+	ClientLimits
+	// MaxAddressConnections bounds the connections from one IPv4 address or
+	// IPv6 /64; 0 is no bound.
+	MaxAddressConnections int
 
 	// HeartBeatWriteMin is the shortest interval that a client may ask for.
 	HeartBeatWriteMin time.Duration
@@ -51,8 +67,25 @@ type Config struct {
 	LogMessagesDir string
 	// DrainTimeout bounds the flush of output when the broker stops.
 	DrainTimeout time.Duration
-	// Compat turns on version negotiation and transactions.
+	// ShutdownDelay is how long the broker serves on, unready, before it stops.
+	ShutdownDelay time.Duration
+	// StateFile keeps stored messages from a stop to the next start; empty keeps none.
+	StateFile string
+
+	// Compat turns on version negotiation, transactions and other brokers' headers.
 	Compat bool
+	// Dialect is "activemq" or "rabbitmq", to behave as that broker does, or
+	// empty. It implies Compat.
+	Dialect string
+	// Exchanges are those that the dialect "rabbitmq" has beside its built-in ones.
+	Exchanges []Exchange
+
+	// Faults allows FaultRules, Record, and the admin listener's routes for both.
+	Faults bool
+	// FaultRules are the fault blocks.
+	FaultRules []Fault
+	// Record is how many of the clients' latest frames are kept.
+	Record int
 
 	// Websockets makes every listener take WebSocket upgrades too.
 	Websockets bool
@@ -60,6 +93,10 @@ type Config struct {
 	WebsocketsOrigin []string
 	// WebsocketsPing pings a silent WebSocket client before dropping it.
 	WebsocketsPing bool
+	// WebsocketsCompress accepts permessage-deflate.
+	WebsocketsCompress bool
+	// SockJS lists the paths under which SockJS is served, such as "/app" or "/".
+	SockJS []string
 
 	// SSLCertificate and SSLCertificateKey are the PEM files of ssl listeners.
 	SSLCertificate, SSLCertificateKey string
@@ -72,6 +109,10 @@ type Config struct {
 	// Secret signs login tokens, which are valid for SecretTimeout either side of now.
 	Secret        string
 	SecretTimeout time.Duration
+	// JWT lets clients log in with JSON Web Tokens; nil does not.
+	JWT *JWT
+	// SenderHeader names the header in which the broker says who sent a message, or is empty.
+	SenderHeader string
 	// Accounts are the named users.
 	Accounts []Account
 	// Read and Write are the globs for clients whose account has neither.
@@ -81,6 +122,44 @@ type Config struct {
 	Destinations []Destination
 	// Cluster joins this broker to others; nil is a lone broker.
 	Cluster *Cluster
+}
+
+// A Log is one error_log directive. Its fields take the values of
+// [Config.ErrorLog] and [Config.LogLevel].
+type Log struct{ Target, Level string }
+
+// ClientLimits are the limits of the server block that an account may replace.
+// Zero is no bound.
+type ClientLimits struct {
+	// MaxFrameRate and MaxByteRate bound what one connection sends in a second.
+	MaxFrameRate, MaxByteRate int
+	// MaxUserConnections bounds the connections of one authenticated name.
+	MaxUserConnections int
+	// NoTempQueues refuses temporary destinations, as "temp_queues off" does.
+	NoTempQueues bool
+}
+
+// An Exchange is one exchange directive.
+type Exchange struct {
+	Name string
+	// Kind is "topic", "direct" or "fanout".
+	Kind string
+}
+
+// A JWT is the jwt block. Start from [NewJWT], and set one of Secret, Key and JWKSURL.
+type JWT struct {
+	// Secret is an HMAC key.
+	Secret string
+	// Key is the PEM file of a public key.
+	Key string
+	// JWKSURL is the address of a key set.
+	JWKSURL string
+	// Issuer and Audience are required of a token, unless they are empty.
+	Issuer, Audience string
+	// UserClaim names the claim that has the user's name.
+	UserClaim string
+	// ReadClaim and WriteClaim name the claims that list globs, as an account does.
+	ReadClaim, WriteClaim string
 }
 
 // A Listener is one listen directive.
@@ -93,6 +172,12 @@ type Listener struct {
 	Web bool
 	// SSL serves TLS.
 	SSL bool
+	// ProxyProtocol expects each connection to begin with a PROXY header.
+	ProxyProtocol bool
+	// IPv6Only keeps IPv4 clients away from a listener on [::].
+	IPv6Only bool
+	// Backlog bounds the connections that wait to be accepted; 0 is the system's bound.
+	Backlog int
 }
 
 // An Account is one account block.
@@ -102,6 +187,20 @@ type Account struct {
 	Passcode string
 	// Read and Write are globs over destination names.
 	Read, Write []string
+
+	// These replace the server's [ClientLimits], unless they are nil.
+	MaxFrameRate, MaxByteRate, MaxUserConnections *int
+	NoTempQueues                                  *bool
+}
+
+// Limits returns the server's limits with the account's own in their place.
+func (a *Account) Limits(server ClientLimits) ClientLimits {
+	return ClientLimits{
+		MaxFrameRate:       *cmp.Or(a.MaxFrameRate, &server.MaxFrameRate),
+		MaxByteRate:        *cmp.Or(a.MaxByteRate, &server.MaxByteRate),
+		MaxUserConnections: *cmp.Or(a.MaxUserConnections, &server.MaxUserConnections),
+		NoTempQueues:       *cmp.Or(a.NoTempQueues, &server.NoTempQueues),
+	}
 }
 
 // A Destination is one destination block. Start from [NewDestination].
@@ -114,11 +213,13 @@ type Destination struct {
 	MaxConnections int
 	// MaxMessages bounds the waiting and unacknowledged messages.
 	MaxMessages int
+	// MaxBytes bounds the memory that the destination holds; 0 is no bound.
+	MaxBytes int64
 	// MaxMessageSize bounds a body.
 	MaxMessageSize int
 	// Prefetch bounds the unacknowledged messages of one consumer.
 	Prefetch int
-	// SlowConsumer is "pace", "disconnect", "drop", or empty to choose by client.
+	// SlowConsumer is "pace", "disconnect", "drop", "conflate", or empty to choose by client.
 	SlowConsumer string
 	// NoSubscribers is "buffer", "drop", or empty for what the kind implies.
 	NoSubscribers string
@@ -141,6 +242,18 @@ type Destination struct {
 	History int
 	// DedupWindow is how long a dedup-id is remembered; 0 is not at all.
 	DedupWindow time.Duration
+
+	// Priority makes a queue deliver the highest priority first.
+	Priority bool
+	// Presence reports who subscribes to a topic.
+	Presence bool
+	// LastValue makes a topic keep its newest message for new subscribers.
+	LastValue bool
+	// LastValueHeader makes it keep the newest for each value of this header.
+	// It implies LastValue.
+	LastValueHeader string
+	// BatchInterval is how long a topic's messages may wait to share a write.
+	BatchInterval time.Duration
 
 	// Stats reports this destination to /xtomp/stat.
 	Stats bool

@@ -6,11 +6,13 @@ import (
 	"xtomp/limits"
 )
 
+const defaultLevel = "info"
+
 // base returns the default of every directive outside a destination block.
 func base() *Config {
 	return &Config{
 		ErrorLog: "stderr",
-		LogLevel: "info",
+		LogLevel: defaultLevel,
 		Limits: limits.Limits{
 			Timeout:          60 * time.Second,
 			MaxHeaders:       64,
@@ -66,4 +68,9 @@ func Embedded() *Config {
 // newCluster returns the defaults of a cluster block.
 func newCluster() *Cluster {
 	return &Cluster{Name: "xtomp", Replicas: 1, Storage: "file"}
+}
+
+// NewJWT returns the defaults of a jwt block.
+func NewJWT() *JWT {
+	return &JWT{UserClaim: "sub", ReadClaim: "read", WriteClaim: "write"}
 }

@@ -2,10 +2,9 @@ package conf
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,10 +15,7 @@ import (
 	"xtomp/conf/internal/syntax"
 )
 
-const (
-	envPrefix   = "XTOMP_"
-	maxFileSize = 16 << 20
-)
+const envPrefix = "XTOMP_"
 
 // Load returns the configuration that a file, the XTOMP_* variables and flags
 // give together. Flags beat variables, which beat the file.
@@ -74,30 +70,26 @@ func Parse(text string) (*Config, error) {
 
 // A loader builds a Config from the sources that viper has layered.
 type loader struct {
-	file    string
+	file  string
+	files *fileSet
+	// idle has the options of listen that mean nothing here, each with its source.
+	idle    []string
 	viper   *viper.Viper
 	config  *Config
 	sources map[place]string // the line, variable or flag that set each place
 }
 
 func newLoader(file string) *loader {
-	v := viper.NewWithOptions(viper.WithDecoderRegistry(codec{}))
+	files := &fileSet{main: file}
+	v := viper.NewWithOptions(viper.WithDecoderRegistry(codec{files}))
 	v.SetConfigType(string(formatOf(file)))
-	return &loader{file: file, viper: v, config: base(), sources: map[place]string{}}
+	return &loader{file: file, files: files, viper: v, config: base(), sources: map[place]string{}}
 }
 
 func (l *loader) readFile() error {
-	f, err := os.Open(l.file)
+	data, err := l.files.text(l.file)
 	if err != nil {
 		return err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxFileSize {
-		return fmt.Errorf("%s: a config file may be at most %dm long", l.file, maxFileSize>>20)
 	}
 	return l.read(data)
 }
@@ -108,20 +100,12 @@ func (l *loader) read(data []byte) error {
 	if !ok {
 		return err
 	}
-	err = fmt.Errorf("%s: %s", l.line(mistake.Line), mistake.Cause)
 	// Text pasted from a web page has these. They cannot be seen, and only nginx's syntax takes them for spaces.
-	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found && formatOf(l.file) != syntax.Nginx {
-		return fmt.Errorf("%w; note the no-break space on line %d", err, bytes.Count(before, []byte("\n"))+1)
+	before, _, found := bytes.Cut(data, []byte("\u00a0"))
+	if found && mistake.File == l.file && formatOf(l.file) != syntax.Nginx {
+		return fmt.Errorf("%w; note the no-break space on line %d", mistake, bytes.Count(before, []byte("\n"))+1)
 	}
-	return err
-}
-
-// line names a line of the file.
-func (l *loader) line(n int) string {
-	if l.file == "" {
-		return fmt.Sprintf("line %d", n)
-	}
-	return fmt.Sprintf("%s:%d", l.file, n)
+	return mistake
 }
 
 func (l *loader) build() error {
@@ -129,39 +113,35 @@ func (l *loader) build() error {
 	if err := l.fill(place{}, c.directives()); err != nil {
 		return err
 	}
-	cluster := newCluster()
-	for _, st := range l.statements(inCluster) {
-		c.Cluster, l.sources[place{block: inCluster}] = cluster, l.line(st.Line)
-	}
-	if err := l.fill(place{block: inCluster}, cluster.directives()); err != nil {
+	cluster, jwt := newCluster(), NewJWT()
+	if err := cmp.Or(l.fill(place{block: inCluster}, cluster.directives()), l.fill(place{block: inJWT}, jwt.directives())); err != nil {
 		return err
 	}
-	if cluster.URL != nil {
-		c.Cluster = cluster // which variables alone can ask for
+	// Variables alone can ask for either block.
+	if l.statements(inCluster) != nil || cluster.URL != nil {
+		c.Cluster = cluster
 	}
-	for i, st := range l.statements(inAccount) {
-		var a Account
-		if err := l.fillBlock(place{block: inAccount, index: i}, a.directives(), st); err != nil {
-			return err
-		}
-		c.Accounts = append(c.Accounts, a)
+	if l.statements(inJWT) != nil || *jwt != *NewJWT() {
+		c.JWT = jwt
 	}
-	for i, st := range l.statements(inDestination) {
-		d := NewDestination("")
-		if err := l.fillBlock(place{block: inDestination, index: i}, d.directives(), st); err != nil {
-			return err
-		}
-		c.Destinations = append(c.Destinations, d)
+	err := cmp.Or(
+		fillEach(l, inFault, &c.FaultRules, Fault{}, (*Fault).directives),
+		fillEach(l, inAccount, &c.Accounts, Account{}, (*Account).directives),
+		fillEach(l, inDestination, &c.Destinations, NewDestination(""), (*Destination).directives),
+	)
+	if err != nil {
+		return err
 	}
 
+	c.Compat = c.Compat || c.Dialect != ""
 	if c.Listen == nil {
 		c.Listen = Default().Listen
 	}
 	if c.Destinations == nil {
 		c.Destinations = Default().Destinations
 	}
-	if f := c.firstFault(); f != nil {
-		return l.locate(f)
+	if m := c.firstMistake(); m != nil {
+		return l.locate(m)
 	}
 	return nil
 }
@@ -175,6 +155,9 @@ func (l *loader) statements(key string) []*syntax.Statement {
 // fill sets each directive from the source that wins. The type of viper's
 // answer tells which that is.
 func (l *loader) fill(at place, table []directive) error {
+	for _, st := range l.statements(at.block) {
+		l.sources[at] = st.Where()
+	}
 	for _, d := range table {
 		var statements []*syntax.Statement
 		var source string
@@ -188,7 +171,7 @@ func (l *loader) fill(at place, table []directive) error {
 		}
 		for i, st := range statements {
 			if st.Line > 0 {
-				source = l.line(st.Line)
+				source = st.Where()
 			}
 			if d.name == "listen" {
 				l.sources[place{block: d.name, index: i}] = source
@@ -201,11 +184,23 @@ func (l *loader) fill(at place, table []directive) error {
 	return nil
 }
 
-// fillBlock sets the directives of an account or a destination, which only a file can give.
+// fillEach adds to list one element, which starts as initial, for each block of this name.
+func fillEach[T any](l *loader, block string, list *[]T, initial T, directives func(*T) []directive) error {
+	for i, st := range l.statements(block) {
+		element := initial
+		if err := l.fillBlock(place{block: block, index: i}, directives(&element), st); err != nil {
+			return err
+		}
+		*list = append(*list, element)
+	}
+	return nil
+}
+
+// fillBlock sets the directives of a block that repeats, which only a file can give.
 func (l *loader) fillBlock(at place, table []directive, block *syntax.Statement) error {
-	l.sources[at] = l.line(block.Line)
+	l.sources[at] = block.Where()
 	for _, st := range block.Body {
-		if err := l.set(at, named(table, st.Name), st, l.line(st.Line)); err != nil {
+		if err := l.set(at, named(table, st.Name), st, st.Where()); err != nil {
 			return err
 		}
 	}
@@ -224,22 +219,25 @@ func (l *loader) set(at place, d directive, st *syntax.Statement, source string)
 	if err != nil {
 		return fmt.Errorf("%s: %s %w", source, d.name, err)
 	}
+	for _, option := range args[1:] {
+		if d.name == "listen" && idleOption(option) {
+			l.idle = append(l.idle, fmt.Sprintf("listen's %s (%s)", option, l.brief(source)))
+		}
+	}
 	return nil
 }
 
-// locate blames a fault on what set its directive or, failing that, began its block.
-func (l *loader) locate(f *fault) error {
-	for _, source := range []string{l.sources[f.at], l.sources[f.at.of("")], l.file} {
-		if source != "" {
-			return fmt.Errorf("%s: %s", source, f.cause)
-		}
+// locate blames a mistake on what set its directive or, failing that, began its block.
+func (l *loader) locate(m *mistake) error {
+	if source := cmp.Or(l.sources[m.at], l.sources[m.at.of("")], l.file); source != "" {
+		return fmt.Errorf("%s: %s", source, m.cause)
 	}
-	return errors.New(f.cause)
+	return errors.New(m.cause)
 }
 
 // scalars returns the statements that variables or flags amount to. They have no line.
 func scalars(d directive, texts ...string) []*syntax.Statement {
-	if d.name == "listen" {
+	if d.is(commas) {
 		texts = strings.Split(strings.Join(texts, ","), ",")
 	}
 	statements := make([]*syntax.Statement, len(texts))
@@ -252,7 +250,7 @@ func scalars(d directive, texts ...string) []*syntax.Statement {
 // settable returns the keys that variables and flags can set.
 func settable() []string {
 	var keys []string
-	for _, d := range slices.Concat(new(Config).directives(), new(Cluster).directives()) {
+	for _, d := range slices.Concat(scratch(inServer), scratch(inCluster), scratch(inJWT)) {
 		keys = append(keys, d.key())
 	}
 	return keys

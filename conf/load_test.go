@@ -167,16 +167,30 @@ func TestOnlyFilesToReadAreRelativeToTheConfig(t *testing.T) {
 
 func TestEveryFieldHasADirective(t *testing.T) {
 	c := parse(t, read(t, "testdata/everything.conf"))
-	c.Cluster.Token = parse(t, server("cluster { url a; token t; }")).Cluster.Token // which excludes user
-	for _, pair := range [][2]any{
-		{*c, *base()}, {c.Limits, base().Limits}, {c.Accounts[0], Account{}},
-		{c.Destinations[0], NewDestination("")}, {*c.Cluster, *newCluster()},
-	} {
-		got, initial := reflect.ValueOf(pair[0]), reflect.ValueOf(pair[1])
-		for i := range got.NumField() {
-			if reflect.DeepEqual(got.Field(i).Interface(), initial.Field(i).Interface()) {
-				t.Errorf("nothing set %s.%s", got.Type(), got.Type().Field(i).Name)
-			}
+	// These exclude what the file has.
+	other := parse(t, server("cluster { url a; token t; } jwt { key k; }"))
+	byURL := parse(t, server("jwt { jwks_url https://a.example; }"))
+
+	allSet(t, *base(), *c)
+	allSet(t, base().Limits, c.Limits)
+	allSet(t, ClientLimits{}, c.ClientLimits)
+	allSet(t, Listener{}, c.Listen...)
+	allSet(t, Account{}, c.Accounts...)
+	allSet(t, Fault{}, c.FaultRules...)
+	allSet(t, NewDestination(""), c.Destinations...)
+	allSet(t, *newCluster(), *c.Cluster, *other.Cluster)
+	allSet(t, *NewJWT(), *c.JWT, *other.JWT, *byURL.JWT)
+}
+
+// allSet checks that each field differs from that of initial in one of the values.
+func allSet[T any](t *testing.T, initial T, values ...T) {
+	t.Helper()
+	for field, was := range reflect.ValueOf(initial).Fields() {
+		differs := func(v T) bool {
+			return !reflect.DeepEqual(reflect.ValueOf(v).FieldByIndex(field.Index).Interface(), was.Interface())
+		}
+		if !slices.ContainsFunc(values, differs) {
+			t.Errorf("nothing set %T.%s", initial, field.Name)
 		}
 	}
 }
@@ -249,6 +263,7 @@ func FuzzParse(f *testing.F) {
 	located := regexp.MustCompile(`^/x\.\w+:[1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, ext, text string) {
 		l := newLoader("/x." + string(formatOf(ext)))
+		l.files.read = maxText // so that an include fails at its first byte
 		err := l.read([]byte(text))
 		if err == nil {
 			err = l.build()

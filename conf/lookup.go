@@ -13,15 +13,15 @@ import (
 
 // catalogue has every directive and block. Its values are for looking at, not for setting.
 var catalogue = slices.Concat(
-	new(Config).directives(), new(Destination).directives(), new(Account).directives(),
-	new(Cluster).directives(), ignoredDirectives, blockDirectives(),
+	scratch(inServer), scratch(inDestination), scratch(inAccount), scratch(inCluster), scratch(inJWT), scratch(inFault),
+	ignoredDirectives, blockDirectives(), []directive{includeDirective},
 )
 
 func blockDirectives() []directive {
 	var blocks []directive
 	for _, name := range slices.Sorted(maps.Keys(parents)) {
 		d := directive{block: parents[name], name: name}
-		if name == inAccount || name == inDestination {
+		if name == inAccount || name == inDestination || name == inFault {
 			d.traits = repeats
 		}
 		blocks = append(blocks, d)
@@ -30,12 +30,13 @@ func blockDirectives() []directive {
 }
 
 func (d directive) isBlock() bool {
-	_, ok := parents[d.name]
-	return ok
+	parent, ok := parents[d.name]
+	return ok && parent == d.block
 }
 
-// find returns the directive of this name that may stand in block. If loose,
-// the blocks that only wrap others may have been left out.
+// find returns the directive of this name that may stand in block. Those of
+// server may stand in xtomp too. If loose, the blocks that only wrap others may
+// have been left out.
 func find(block, name string, loose bool) (directive, bool) {
 	for _, d := range catalogue {
 		if d.name != name {
@@ -45,7 +46,7 @@ func find(block, name string, loose bool) (directive, bool) {
 		for loose && home != block && wraps(home) {
 			home = parents[home]
 		}
-		if home == block {
+		if home == block || home == inServer && block == inXtomp {
 			return d, true
 		}
 	}

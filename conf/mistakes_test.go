@@ -59,7 +59,7 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		{in("destination { name " + strings.Repeat("a", 257) + "; }"), "a.conf:2: name must be at most 256"},
 		{dest("} destination { name a;"), `a.conf:3: name "a" belongs to an earlier destination`},
 		{dest("max_message_size 257m;"), "a.conf:3: max_message_size must be at most 256m"},
-		{dest("slow_consumer wait;"), `a.conf:3: slow_consumer must be one of pace, disconnect, drop, not "wait"`},
+		{dest("slow_consumer wait;"), `a.conf:3: slow_consumer must be one of pace, disconnect, drop, conflate, not "wait"`},
 		{dest("min_delivery 1; history 1;"), "a.conf:3: history is for topics"},
 		{dest("filter on;"), "a.conf:3: filter needs filter_header"},
 		{dest("filter_user on;"), "a.conf:3: filter_user needs filter on"},

@@ -22,7 +22,7 @@ func (c *Config) String() string {
 		p.block(inServer, func() {
 			p.directives(inServer, own)
 			for _, s := range sections[1:] {
-				if s.block == inDestination {
+				if s.block == inDestination || s.block == inFault {
 					s.directives = slices.DeleteFunc(s.directives, unused)
 				}
 				p.block(s.block, func() { p.directives(s.block, s.directives) })
@@ -32,11 +32,11 @@ func (c *Config) String() string {
 	return p.String()
 }
 
-// unused reports whether a destination's directive is off, as it is by default.
+// unused reports whether a directive of a destination or a fault is off, as it is by default.
 func unused(d directive) bool {
 	statements := d.value.Print()
 	_, isText := d.value.(value.Text)
-	return !isText && len(statements) == 1 && slices.Contains([]string{"off", "none", "never", "unlimited"}, statements[0][0])
+	return !isText && len(statements) == 1 && slices.Contains([]string{"off", "none", "never", "always", "unlimited"}, statements[0][0])
 }
 
 type printer struct {

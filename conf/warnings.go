@@ -1,12 +1,16 @@
 package conf
 
 import (
+	"cmp"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
 
 	"xtomp/conf/internal/value"
+	"xtomp/internal/auth"
 )
 
 // ignoredWarnings names, all at once, the directives that had no effect.
@@ -14,17 +18,26 @@ func (l *loader) ignoredWarnings() []string {
 	var names []string
 	for _, d := range ignoredDirectives {
 		for _, st := range l.statements(d.key()) {
-			names = append(names, fmt.Sprintf("%s (line %d)", d.name, st.Line))
+			names = append(names, fmt.Sprintf("%s (%s)", d.name, l.brief(st.Where())))
 		}
 	}
+	names = append(names, l.idle...)
 	if names == nil {
 		return nil
 	}
-	warnings := []string{l.file + ": ignoring directives that mean nothing to this broker: " + strings.Join(names, ", ")}
+	warnings := []string{cmp.Or(l.file, "listen") + ": ignoring directives that mean nothing to this broker: " + strings.Join(names, ", ")}
 	if user := l.statements("user"); user != nil && os.Geteuid() == 0 {
-		warnings = append(warnings, l.line(user[0].Line)+": user is ignored, so the broker keeps running as root; start it as that user instead")
+		warnings = append(warnings, user[0].Where()+": user is ignored, so the broker keeps running as root; start it as that user instead")
 	}
 	return warnings
+}
+
+// brief shortens a source that is in the main file.
+func (l *loader) brief(source string) string {
+	if line, ok := strings.CutPrefix(source, l.file+":"); ok {
+		return "line " + line
+	}
+	return source
 }
 
 // variableWarnings names the variables that look like slips. Others with the
@@ -55,14 +68,20 @@ func (c *Config) warnings() []string {
 	var warnings []string
 	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 
-	open := c.Login == "" && c.Secret == "" && len(c.Accounts) == 0
+	open := c.Login == "" && c.Secret == "" && len(c.Accounts) == 0 && c.JWT == nil
 	for _, l := range c.Listen {
 		mutual := l.SSL && c.SSLClientCertificate != ""
 		if open && !mutual && l.Network == "tcp" && !loopback(l.Address) {
 			warnf("listen %s is beyond loopback with no authentication, so anyone who can reach it may connect; set login, secret or an account", l.spelling())
 		}
 	}
-	if c.SSLCertificate+c.SSLClientCertificate != "" && !slices.ContainsFunc(c.Listen, func(l Listener) bool { return l.SSL }) {
+	if open && c.PublishListen != "" && !loopback(c.PublishListen) && (!c.PublishSSL || c.SSLClientCertificate == "") {
+		warnf("publish_listen %s is beyond loopback with no authentication, so anyone who can reach it may publish", c.PublishListen)
+	}
+	if open && (c.SenderHeader != "" || c.MaxUserConnections > 0) {
+		warnf("sender_header and max_user_connections go by a client's name, but nobody logs in")
+	}
+	if c.SSLCertificate+c.SSLClientCertificate != "" && !c.AdminSSL && !c.PublishSSL && !slices.ContainsFunc(c.Listen, func(l Listener) bool { return l.SSL }) {
 		warnf("certificates are set but no listen has ssl, so nothing is encrypted")
 	}
 	if c.Login != "" && c.Secret != "" {
@@ -84,13 +103,13 @@ func (c *Config) warnings() []string {
 		if d.FilterUser && open {
 			warnf("%q has filter_user but nobody logs in, so nobody can subscribe to it", d.Name)
 		}
-		if d.MinDelivery != 1 && (d.MaxDeliveries > 0 || d.IdleExpiry > 0) {
+		if d.MinDelivery != 1 && !c.Compat && (d.MaxDeliveries > 0 || d.IdleExpiry > 0) {
 			warnf("max_deliveries and idle_expiry do nothing for %q, which is not a queue", d.Name)
 		}
 	}
 	globs := slices.Concat(c.Read, c.Write)
 	for _, a := range c.Accounts {
-		globs = slices.Concat(globs, a.Read, a.Write)
+		globs = append(append(globs, a.Read...), a.Write...)
 	}
 	for _, glob := range globs {
 		if strings.HasSuffix(glob, ">") || strings.HasSuffix(glob, "#") {
@@ -103,6 +122,32 @@ func (c *Config) warnings() []string {
 				warnf("%s is the placeholder that xtomp config prints; put the real one back", d.name)
 			}
 		}
+	}
+	return append(warnings, c.credentialWarnings()...)
+}
+
+// credentialWarnings names the passcodes that cannot work, and the keys that are unsafe.
+func (c *Config) credentialWarnings() []string {
+	var warnings []string
+	check := func(name, passcode string) {
+		if err := auth.CheckPasscode(passcode); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s %v", name, err))
+		}
+	}
+	check("passcode", c.Passcode)
+	check("admin_passcode", c.AdminPasscode)
+	for _, a := range c.Accounts {
+		check(fmt.Sprintf("the passcode of account %q", a.Name), a.Passcode)
+	}
+	if c.JWT == nil {
+		return warnings
+	}
+	const hashSize = 32 // RFC 7518 asks for a key as long as the hash
+	if n := len(c.JWT.Secret); n > 0 && n < hashSize {
+		warnings = append(warnings, "jwt's secret is under 32 bytes long, so whoever has a token may be able to guess it")
+	}
+	if u, _ := url.Parse(c.JWT.JWKSURL); u.Scheme == "http" && !loopback(net.JoinHostPort(u.Hostname(), "0")) {
+		warnings = append(warnings, "jwks_url is not https, so whoever is on the way to it can replace the keys")
 	}
 	return warnings
 }

@@ -52,6 +52,8 @@ func addConfigFlags(cmd *cobra.Command) *configSource {
 	s.overrides.String("admin-listen", "", "serve the admin pages on `ADDR`, or \"off\"")
 	s.overrides.String("loops", "", "run `N` event loops (default one per core)")
 	s.overrides.Bool("compat", false, "negotiate STOMP versions and allow transactions")
+	s.overrides.String("dialect", "", "behave as the broker `NAME` does: activemq or rabbitmq")
+	s.overrides.Bool("faults", false, "allow faults and recording, for testing clients")
 	cmd.Flags().AddFlagSet(s.overrides)
 	cmd.Flags().StringVarP(&s.file, "config", "c", "", "read `FILE`: nginx's syntax, or by its extension YAML, TOML or JSON")
 	_ = cmd.MarkFlagFilename("config", "conf", "yaml", "yml", "toml", "json") // fails only for a flag that does not exist

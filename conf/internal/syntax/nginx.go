@@ -74,12 +74,10 @@ func (s *scanner) statement(depth int) (st *Statement, err error) {
 		if err != nil {
 			return nil, err
 		}
-		st.Args = append(st.Args, arg)
-		if bare && wrapped {
-			st.Wrapped = append(st.Wrapped, arg)
-		} else if bare && len(st.Args) > 1 {
-			st.Later = append(st.Later, arg)
+		if bare && (wrapped || len(st.Args) > 0) {
+			st.Suspects = append(st.Suspects, len(st.Args))
 		}
+		st.Args = append(st.Args, arg)
 	}
 }
 

@@ -5,6 +5,7 @@
 package syntax
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -19,18 +20,17 @@ const maxDepth = 16
 // A Statement is one directive or block.
 type Statement struct {
 	Name string
+	File string
 	Line int
 	// Args are the words after the name, without their quotes.
 	Args []string
 	// Unsplit marks a value from a format that has strings rather than words.
 	// Args then has one element, which [Words] can take apart.
 	Unsplit bool
-	// Wrapped lists the unquoted arguments that begin a line. One that names a
-	// directive betrays a missing semicolon.
-	Wrapped []string
-	// Later lists the other unquoted arguments, but for the first. In a list,
-	// one that names a directive of the same block betrays the same.
-	Later []string
+	// Suspects has the indexes of the arguments that would be the name of the next
+	// directive if a semicolon were missing: those without quotes, but for one that
+	// follows Name on its line.
+	Suspects []int
 	// Block is set for a block, even if its Body is empty.
 	Block bool
 	Body  []*Statement
@@ -38,6 +38,7 @@ type Statement struct {
 
 // An Error is a mistake on one line.
 type Error struct {
+	File  string
 	Line  int
 	Cause string
 }
@@ -47,8 +48,23 @@ func Errorf(line int, format string, args ...any) error {
 	return &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
 }
 
+// Errorf returns an [Error] on the statement's line.
+func (st *Statement) Errorf(format string, args ...any) error {
+	return &Error{File: st.File, Line: st.Line, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Where names the statement's file and line.
+func (st *Statement) Where() string { return where(st.File, st.Line) }
+
+func where(file string, line int) string {
+	if file == "" {
+		return fmt.Sprintf("line %d", line)
+	}
+	return fmt.Sprintf("%s:%d", file, line)
+}
+
 // Error returns the line and the cause.
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+func (e *Error) Error() string { return where(e.File, e.Line) + ": " + e.Cause }
 
 // A Format is a way of writing the file, named by its extension.
 type Format string
@@ -64,7 +80,23 @@ const (
 var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Parse returns the statements at the top level of a file. Its errors are of type [*Error].
-func (f Format) Parse(data []byte) ([]*Statement, error) {
+func (f Format) Parse(file string, data []byte) ([]*Statement, error) {
+	body, err := f.parse(data)
+	if mistake, ok := errors.AsType[*Error](err); ok {
+		mistake.File = file
+	}
+	setFile(body, file)
+	return body, err
+}
+
+func setFile(body []*Statement, file string) {
+	for _, st := range body {
+		st.File = file
+		setFile(st.Body, file)
+	}
+}
+
+func (f Format) parse(data []byte) ([]*Statement, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, Errorf(1, notText)

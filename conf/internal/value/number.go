@@ -86,10 +86,58 @@ func (v Factor) Check() error {
 // Print implements [Value].
 func (v Factor) Print() [][]string { return One(strconv.FormatFloat(*v.To, 'f', -1, 64)) }
 
+// Integer is any whole number that 64 bits hold.
+type Integer struct{ To *int64 }
+
+// Set implements [Value].
+func (v Integer) Set(args []string) (err error) {
+	if *v.To, err = strconv.ParseInt(args[0], 10, 64); err != nil {
+		return fmt.Errorf("must be a whole number of at most 18 digits, not %.40q", args[0])
+	}
+	return nil
+}
+
+// Check implements [Value].
+func (Integer) Check() error { return nil }
+
+// Print implements [Value].
+func (v Integer) Print() [][]string { return One(strconv.FormatInt(*v.To, 10)) }
+
+// Chance is a probability above 0, or 0 while it is unset.
+type Chance struct{ To *float64 }
+
+var errChance = errors.New("must be above 0 and at most 1, such as 0.25")
+
+// Set implements [Value].
+func (v Chance) Set(args []string) (err error) {
+	if *v.To, err = strconv.ParseFloat(args[0], 64); err != nil || *v.To == 0 {
+		return errChance
+	}
+	return nil
+}
+
+// Check implements [Value].
+func (v Chance) Check() error {
+	if *v.To >= 0 && *v.To <= 1 {
+		return nil
+	}
+	return errChance
+}
+
+// Print implements [Value].
+func (v Chance) Print() [][]string {
+	if *v.To == 0 {
+		return nil
+	}
+	return Factor(v).Print()
+}
+
 // Size is a positive number of bytes, at most Max.
 type Size[N int | int64] struct {
 	To  *N
 	Max N
+	// Zero, if set, allows 0 and is the word that it stands for.
+	Zero string
 }
 
 var (
@@ -99,7 +147,11 @@ var (
 
 // Set implements [Value].
 func (v Size[N]) Set(args []string) error {
-	parts := sizePattern.FindStringSubmatch(strings.ToLower(args[0]))
+	word := strings.ToLower(args[0])
+	if noBound(word, v.Zero) {
+		word = "0"
+	}
+	parts := sizePattern.FindStringSubmatch(word)
 	if parts == nil {
 		return fmt.Errorf("must be a size such as 512, 16k, 32m or 1g, not %.40q", args[0])
 	}
@@ -114,7 +166,7 @@ func (v Size[N]) Set(args []string) error {
 // Check implements [Value].
 func (v Size[N]) Check() error {
 	switch {
-	case *v.To < 1:
+	case *v.To < 0, *v.To == 0 && v.Zero == "":
 		return errors.New("must be at least 1")
 	case *v.To > v.Max:
 		return v.tooLarge()
@@ -125,7 +177,12 @@ func (v Size[N]) Check() error {
 func (v Size[N]) tooLarge() error { return fmt.Errorf("must be at most %s", Bytes(int64(v.Max))) }
 
 // Print implements [Value].
-func (v Size[N]) Print() [][]string { return One(Bytes(int64(*v.To))) }
+func (v Size[N]) Print() [][]string {
+	if *v.To == 0 && v.Zero != "" {
+		return One(v.Zero)
+	}
+	return One(Bytes(int64(*v.To)))
+}
 
 // Bytes spells a size in the largest unit that divides it.
 func Bytes(n int64) string {

@@ -78,15 +78,17 @@ type Switch struct {
 	To *bool
 	// Also is one more word for on.
 	Also string
+	// Inverted makes the field true for off.
+	Inverted bool
 }
 
 // Set implements [Value].
 func (v Switch) Set(args []string) error {
 	switch strings.ToLower(args[0]) {
 	case "on", "yes", "true", "1", v.Also:
-		*v.To = true
+		*v.To = !v.Inverted
 	case "off", "no", "false", "0":
-		*v.To = false
+		*v.To = v.Inverted
 	default:
 		return fmt.Errorf("must be on or off, not %.40q", args[0])
 	}
@@ -98,7 +100,7 @@ func (Switch) Check() error { return nil }
 
 // Print implements [Value].
 func (v Switch) Print() [][]string {
-	if *v.To {
+	if *v.To != v.Inverted {
 		return One("on")
 	}
 	return One("off")
@@ -178,4 +180,33 @@ func (v List) Print() [][]string {
 		}
 	}
 	return One(items...)
+}
+
+// Optional is a value whose field is nil until it is set.
+type Optional[T any] struct {
+	To **T
+	// Of returns the kind of value, tied to the field once there is one.
+	Of func(*T) Value
+}
+
+// Set implements [Value].
+func (v Optional[T]) Set(args []string) error {
+	*v.To = new(T)
+	return v.Of(*v.To).Set(args)
+}
+
+// Check implements [Value].
+func (v Optional[T]) Check() error {
+	if *v.To == nil {
+		return nil
+	}
+	return v.Of(*v.To).Check()
+}
+
+// Print implements [Value].
+func (v Optional[T]) Print() [][]string {
+	if *v.To == nil {
+		return nil
+	}
+	return v.Of(*v.To).Print()
 }
