@@ -112,7 +112,14 @@ func prepare(cfg *conf.Config) (*conf.Config, *tls.Config, error) {
 	}
 	own := *cfg
 	own.Listen, own.Destinations = slices.Clone(cfg.Listen), slices.Clone(cfg.Destinations)
-	own.WebsocketsOrigin = slices.Clone(cfg.WebsocketsOrigin)
+	own.WebsocketsOrigin, own.SockJS = slices.Clone(cfg.WebsocketsOrigin), slices.Clone(cfg.SockJS)
+	own.SetRealIPFrom, own.Exchanges = slices.Clone(cfg.SetRealIPFrom), slices.Clone(cfg.Exchanges)
+	own.FaultRules = slices.Clone(cfg.FaultRules)
+	own.Compat = own.Compat || own.Dialect != ""
+	for i := range own.Destinations {
+		d := &own.Destinations[i]
+		d.LastValue = d.LastValue || d.LastValueHeader != ""
+	}
 	tlsConfig, err := loadTLS(&own)
 	return &own, tlsConfig, err
 }
