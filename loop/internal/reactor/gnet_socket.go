@@ -147,6 +147,12 @@ func (s *Socket) Close() {
 	s.fd = -1
 }
 
+// Reset is [Socket.Close] with a TCP reset, which throws away what is unsent.
+func (s *Socket) Reset() {
+	_ = unix.SetsockoptLinger(int(s.fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // or it is an ordinary close
+	s.Close()
+}
+
 // detach keeps the socket open past the end of its input, at which gnet closes
 // its own descriptor. Without a spare one, the remaining output is lost.
 func (s *Socket) detach() {

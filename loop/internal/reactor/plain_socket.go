@@ -155,3 +155,11 @@ func (s *Socket) Close() {
 	delete(s.r.sockets, s)
 	_ = s.conn.Close() // it fails only if it is closed already
 }
+
+// Reset is [Socket.Close] with a TCP reset, which throws away what the system has not sent.
+func (s *Socket) Reset() {
+	if c, ok := s.conn.(*net.TCPConn); ok {
+		_ = c.SetLinger(0) // or it is an ordinary close
+	}
+	s.Close()
+}

@@ -26,6 +26,7 @@ type TLSSocket struct {
 // tlsBuffers are shared by the sockets of one loop.
 type tlsBuffers struct {
 	plainIn, plainOut, cipherOut []byte
+	cipherIn                     bytes.Buffer // lent to whoever is being read
 }
 
 // tlsChunk is how much is encrypted for one write, and so about the most
@@ -65,6 +66,8 @@ func (t *TLSSocket) Received(in []byte) {
 		shared.plainIn = make([]byte, 2*readSize)
 	}
 	t.wire.in = in
+	buffers := buffersOf(t.conn)
+	buffers.borrow(&shared.cipherIn)
 	var err error
 	for err == nil {
 		filled := 0
@@ -76,6 +79,7 @@ func (t *TLSSocket) Received(in []byte) {
 		}
 	}
 	t.wire.in = nil
+	buffers.release(&shared.cipherIn)
 
 	// Reading can write: an alert, or the answer to a key update.
 	t.keepOutput()
@@ -105,25 +109,33 @@ func (t *TLSSocket) Write(pieces [][]byte) (taken int, err error) {
 	if done, err := t.flush(); !done {
 		return 0, err
 	}
-	shared := &t.r.tls
-	plain := shared.plainOut[:0]
-	for i, p := range pieces {
-		for len(p) > 0 {
-			n := min(len(p), tlsChunk-len(plain))
-			plain, p = append(plain, p[:n]...), p[n:]
-			if len(plain) < tlsChunk && i < len(pieces)-1 {
-				continue
-			}
-			shared.plainOut = plain
-			if err = t.send(plain); err != nil {
-				return taken, err
-			}
-			if taken, plain = taken+len(plain), plain[:0]; len(t.unsent) > 0 {
-				return taken, nil
-			}
+	for skip := 0; len(pieces) > 0 && len(t.unsent) == 0; {
+		var plain []byte
+		plain, pieces, skip = t.r.tls.nextChunk(pieces, skip)
+		if err = t.send(plain); err != nil {
+			return taken, err
 		}
+		taken += len(plain)
 	}
 	return taken, nil
+}
+
+// nextChunk returns up to tlsChunk bytes from pieces[0][skip:] on, and where the
+// rest begins. It copies only to join small pieces, which would each be a record.
+func (b *tlsBuffers) nextChunk(pieces [][]byte, skip int) (chunk []byte, rest [][]byte, restSkip int) {
+	if first := pieces[0][skip:]; len(first) > tlsChunk {
+		return first[:tlsChunk], pieces, skip + tlsChunk
+	} else if len(pieces) == 1 {
+		return first, nil, 0
+	}
+	b.plainOut = b.plainOut[:0]
+	for ; len(pieces) > 0; pieces, skip = pieces[1:], 0 {
+		p, room := pieces[0][skip:], tlsChunk-len(b.plainOut)
+		if b.plainOut = append(b.plainOut, p[:min(len(p), room)]...); len(p) > room {
+			return b.plainOut, pieces, skip + room
+		}
+	}
+	return b.plainOut, nil, 0
 }
 
 // CloseWrite sends the closing alert and then ends the output. If it reports

@@ -1,8 +1,10 @@
 package reactor
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -115,5 +117,61 @@ func TestForgedRecordEndsTheInput(t *testing.T) {
 	must(t, p.client.Close())
 	if r.settle(); len(p.input) > 0 {
 		t.Errorf("the peer received %q", <-p.input)
+	}
+}
+
+// If this fails with a new Go, see whether crypto/tls has renamed its buffers.
+func TestAnIdleConnectionKeepsNoInputBuffers(t *testing.T) {
+	r := start(t)
+	large := strings.Repeat("large ", 3000)
+	_, socket, p := r.secure(large)
+	p.expect(t, large)
+	r.do(func() error {
+		if b := buffersOf(socket.conn); b.raw == nil || b.raw.Cap()+b.hand.Cap()+int(b.plain.Size()) > 0 {
+			return fmt.Errorf("it keeps %+v", b)
+		}
+		return nil
+	})
+}
+
+// The loop lends one buffer to all, so a record that is left unfinished must take it along.
+func TestUnfinishedRecordsDoNotMix(t *testing.T) {
+	r := start(t)
+	var probes [2]*probe
+	var records [2]string
+	for i := range probes {
+		var client *tls.Conn
+		client, _, probes[i] = r.secure("")
+		corked := client.NetConn().(*cork)
+		corked.pulled = false
+		_, err := fmt.Fprint(client, "from client ", i)
+		must(t, err)
+		records[i] = string(corked.held)
+		probes[i].say(t, records[i][:20])
+		r.settle()
+	}
+	for i, p := range probes {
+		p.say(t, records[i][20:])
+		p.expect(t, fmt.Sprint("from client ", i))
+	}
+}
+
+func TestChunksCoverThePiecesInOrder(t *testing.T) {
+	for _, sizes := range [][]int{{1}, {tlsChunk}, {tlsChunk, 1}, {3, 3 * tlsChunk, 5}, {tlsChunk - 1, 1, 1}, {2*tlsChunk + 1}} {
+		var pieces [][]byte
+		for _, size := range sizes {
+			pieces = append(pieces, make([]byte, size))
+			rand.Read(pieces[len(pieces)-1])
+		}
+		var b tlsBuffers
+		var got, chunk []byte
+		for rest, skip := pieces, 0; len(rest) > 0; got = append(got, chunk...) {
+			if chunk, rest, skip = b.nextChunk(rest, skip); len(chunk) == 0 || len(chunk) > tlsChunk {
+				t.Fatalf("%v gave a chunk of %d", sizes, len(chunk))
+			}
+		}
+		if !slices.Equal(got, slices.Concat(pieces...)) {
+			t.Errorf("%v came out changed", sizes)
+		}
 	}
 }
