@@ -15,7 +15,8 @@ type pool struct {
 const maxWaitingLogins = 1024
 
 // slowWorkers is how many goroutines may compute beside the loops, for each kind of slow work.
-func slowWorkers() int { return max(1, runtime.NumCPU()/4) }
+// GOMAXPROCS follows a container's CPU quota, as NumCPU does not.
+func slowWorkers() int { return max(1, min(runtime.NumCPU(), runtime.GOMAXPROCS(0))/4) }
 
 func newPool(stopping context.Context, workers *sync.WaitGroup) *pool {
 	p := &pool{jobs: make(chan func(), maxWaitingLogins)}

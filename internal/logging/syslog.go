@@ -3,12 +3,9 @@ package logging
 import (
 	"errors"
 	"fmt"
-	"log/syslog"
 	"net"
 	"slices"
 	"strings"
-
-	"github.com/rs/zerolog"
 )
 
 // facilities has nginx's names, in the order of their codes.
@@ -49,26 +46,4 @@ func parseSyslog(options string) (syslogTarget, error) {
 		t.address = net.JoinHostPort(strings.Trim(t.address, "[]"), "514")
 	}
 	return t, nil
-}
-
-func openSyslog(options string) (output, error) {
-	t, err := parseSyslog(options)
-	if err != nil {
-		return nil, err
-	}
-	facility := syslog.Priority(slices.Index(facilities, t.facility) << 3)
-	w, err := syslog.Dial(t.network, t.address, facility|syslog.LOG_WARNING, t.tag)
-	if err != nil {
-		return nil, err
-	}
-	return syslogOutput{w}, nil
-}
-
-type syslogOutput struct{ *syslog.Writer }
-
-func (o syslogOutput) WriteLevel(level zerolog.Level, line []byte) (int, error) {
-	if level == zerolog.NoLevel { // from Notify
-		level = zerolog.WarnLevel
-	}
-	return zerolog.SyslogLevelWriter(o.Writer).WriteLevel(level, line)
 }
