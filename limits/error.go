@@ -28,6 +28,13 @@ const (
 	General            Word = "general"             // a fault in the broker
 )
 
+// The words for queues that clients declare. They are the names of AMQP's codes.
+const (
+	NotFound Word = "not_found"           // the exchange or queue that was named does not exist
+	Mismatch Word = "precondition_failed" // a queue's arguments are faulty, or not those that it has
+	Locked   Word = "resource_locked"     // the queue is exclusive to another connection
+)
+
 // An Error is a refusal, as the client will read it in an ERROR frame.
 type Error struct {
 	// Word is the frame's message header.
