@@ -3,6 +3,7 @@ package auth
 
 import (
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,8 @@ type Settings struct {
 	Login, Passcode, Secret string
 	SecretTimeout           time.Duration
 	Accounts                []Account
+	// JWT says that JSON Web Tokens log in too. A [Verifier] checks them.
+	JWT bool
 	// Read and Write are the globs for clients whose account has neither.
 	Read, Write []string
 }
@@ -34,6 +37,7 @@ type Policy struct {
 
 	secret        string
 	secretTimeout time.Duration
+	jwt           bool
 
 	rules *rules
 }
@@ -53,7 +57,14 @@ type Identity struct {
 	// named says that $user stands for User. It does not for a name that could
 	// reach into a neighbour's destinations, nor for one that is another's.
 	named bool
+	// borrowed says that User is another's name.
+	borrowed bool
+	grant    *grant // nil unless it logged in with a JSON Web Token
 }
+
+// A grant is a client's newest JSON Web Token. The loops that own its wildcards
+// read it while its own loop may renew it.
+type grant = atomic.Pointer[Claims]
 
 // A method is a way to log in. Where two have a user of the same name, the name
 // belongs to the earlier: an application may well sign a token for whatever
@@ -63,7 +74,7 @@ type method uint8
 const (
 	byAccount method = iota + 1
 	bySharedLogin
-	byToken
+	byToken // signed with secret, or a JSON Web Token
 )
 
 // New returns the policy that the settings describe.
@@ -74,6 +85,7 @@ func New(s Settings) *Policy {
 		decoys:        decoys{},
 		secret:        s.Secret,
 		secretTimeout: s.SecretTimeout,
+		jwt:           s.JWT,
 		rules:         newRules(s.Read, s.Write),
 	}
 	if s.Login != "" || s.Passcode != "" {
@@ -92,10 +104,10 @@ func New(s Settings) *Policy {
 }
 
 // Required reports whether clients must log in.
-func (p *Policy) Required() bool { return p.hasPasswords() || p.secret != "" }
+func (p *Policy) Required() bool { return p.hasPasswords() || p.secret != "" || p.jwt }
 
-// TokensOnly reports whether a token is the only way to log in.
-func (p *Policy) TokensOnly() bool { return !p.hasPasswords() && p.secret != "" }
+// TokensOnly reports whether a token signed with the secret is the only way to log in.
+func (p *Policy) TokensOnly() bool { return !p.hasPasswords() && !p.jwt && p.secret != "" }
 
 // Slow reports whether [Policy.Login] may run bcrypt, which is too slow for a loop.
 func (p *Policy) Slow() bool { return len(p.decoys) > 0 }
@@ -131,7 +143,8 @@ func (p *Policy) Login(login, passcode string, now time.Time) (*Identity, bool) 
 
 func (p *Policy) identify(user string, m method) *Identity {
 	plain := user != "" && !strings.ContainsAny(user, "./*>#")
-	return &Identity{User: strings.Clone(user), method: m, named: plain && p.owner(user) == m}
+	own := p.owner(user) == m
+	return &Identity{User: strings.Clone(user), method: m, named: plain && own, borrowed: !own}
 }
 
 // owner returns the method that a name belongs to.
@@ -159,13 +172,24 @@ func (p *Policy) Knows(id *Identity) bool {
 		return p.accounts[id.User] != nil
 	case id.method == bySharedLogin:
 		return p.shared != nil && id.User == p.login
+	case id.grant != nil:
+		return p.jwt
 	default:
 		return p.secret != ""
 	}
 }
 
 // Is reports whether value is what $user stands for.
-func (id *Identity) Is(value string) bool { return value != "" && value == id.name() }
+func (id *Identity) Is(value string) bool { return value != "" && value == id.forRules() }
+
+// Name returns the name by which others may know the client. It is empty for the
+// anonymous client, and for one whose token bears the name of an account.
+func (id *Identity) Name() string {
+	if id == nil || id.borrowed {
+		return ""
+	}
+	return id.User
+}
 
 // Account returns the name of the account that the client logged in to. It is
 // empty for any other client, even one whose token bears an account's name.
@@ -176,8 +200,8 @@ func (id *Identity) Account() string {
 	return id.User
 }
 
-// name returns what $user stands for, which is empty if it matches nothing.
-func (id *Identity) name() string {
+// forRules returns what $user stands for, which is empty if it matches nothing.
+func (id *Identity) forRules() string {
 	if id == nil || !id.named {
 		return ""
 	}

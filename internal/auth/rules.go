@@ -1,17 +1,21 @@
 package auth
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // MayRead reports whether the client may subscribe to the destination.
 func (p *Policy) MayRead(id *Identity, name string) bool {
 	r := p.rulesFor(id)
-	return r == nil || matchAny(r.read, name, id.name())
+	return r == nil || matchAny(r.read, name, id.forRules())
 }
 
 // MayWrite reports whether the client may send to the destination.
 func (p *Policy) MayWrite(id *Identity, name string) bool {
 	r := p.rulesFor(id)
-	return r == nil || matchAny(r.write, name, id.name())
+	return r == nil || matchAny(r.write, name, id.forRules())
 }
 
 // rules list all that a client may do. A nil *rules allows everything.
@@ -27,6 +31,9 @@ func newRules(read, write []string) *rules {
 }
 
 func (p *Policy) rulesFor(id *Identity) *rules {
+	if id != nil && id.grant != nil {
+		return cmp.Or(id.grant.Load().rules, p.rules)
+	}
 	if id == nil || id.method != byAccount {
 		return p.rules
 	}
@@ -34,6 +41,18 @@ func (p *Policy) rulesFor(id *Identity) *rules {
 		return a.rules
 	}
 	return nothingAllowed
+}
+
+// size returns about how many bytes of memory the rules take.
+func (r *rules) size() (bytes int) {
+	const sliceSize, stringSize = 24, 16
+	for _, g := range slices.Concat(r.read, r.write) {
+		bytes += sliceSize + cap(g)*sliceSize
+		for _, p := range g {
+			bytes += len(p)*stringSize + p.size("$user")
+		}
+	}
+	return bytes
 }
 
 // A glob is the pieces between a pattern's stars.
