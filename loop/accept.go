@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
-	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"xtomp/conf"
@@ -19,6 +16,7 @@ import (
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
+	"xtomp/loop/internal/realip"
 )
 
 // A gate holds what stands between a listener and the loops. Each channel is a
@@ -28,6 +26,7 @@ type gate struct {
 	enrolling  chan struct{} // handing over, which takes a second descriptor
 	refusing   chan struct{}
 	handshakes *handshakes
+	addresses  realip.Registry
 }
 
 const (
@@ -41,15 +40,14 @@ func (b *Broker) openGate(cfg *conf.Config) {
 	b.gate.enrolling, b.gate.refusing = make(chan struct{}, maxEnrolling), make(chan struct{}, maxRefusing)
 	b.gate.handshakes = newHandshakes()
 
-	limit := syscall.Rlimit{Cur: math.MaxInt32}
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // accept copes if this is wrong
-	inUse, _ := os.ReadDir("/proc/self/fd")
-	free := int(min(limit.Cur, math.MaxInt32)) - len(inUse)
+	free := freeDescriptors()
 	b.group.Sockets.SetLimit(max(free/2, free-maxEnrolling-maxRefusing-spareDescriptors))
 	b.limitSessions(cfg)
 }
 
+// limitSessions applies what a configuration says about who may connect.
 func (b *Broker) limitSessions(cfg *conf.Config) {
+	b.gate.addresses.Configure(realip.Rules{Proxies: cfg.SetRealIPFrom, Limit: cfg.MaxAddressConnections})
 	allowed := b.group.Sockets.Limit()
 	if cfg.WorkerConnections > allowed {
 		b.log.Warn().Int("worker_connections", cfg.WorkerConnections).Int("allowed", allowed).
@@ -71,17 +69,33 @@ func (b *Broker) accept(l *listener) {
 			b.journal.refused(nil, limits.ConnectionsFull.Errorf("cannot accept: %v", err))
 			b.sleep(pause)
 			pause = min(2*pause, longest)
-		case b.takeSeat() == nil:
-			pause = shortest
-			b.admit(l, c)
 		default:
-			b.turnAway(l, c)
+			pause = shortest
+			b.arrive(&arrival{Conn: c, remote: c.RemoteAddr(), web: l.web, ssl: l.conf.SSL, proxied: l.conf.ProxyProtocol})
 		}
 	}
 }
 
+// An arrival is a connection on its way to a loop.
+type arrival struct {
+	net.Conn
+	remote   net.Addr // the client's real address, as far as it is known
+	web, ssl bool
+	proxied  bool           // its PROXY header has yet to be read
+	relayed  bool           // remote is not the socket's own address
+	origin   *realip.Origin // nil unless it has a seat, and is relayed or under rules about addresses
+}
+
+func (b *Broker) arrive(a *arrival) {
+	if b.takeSeat(a) == nil {
+		b.admit(a)
+	} else {
+		b.turnAway(a)
+	}
+}
+
 // takeSeat counts one more connection, or says which limit is in the way.
-func (b *Broker) takeSeat() *limits.Error {
+func (b *Broker) takeSeat(a *arrival) (why *limits.Error) {
 	g := b.group
 	if !g.Sockets.Take() {
 		return limits.ConnectionsFull.Errorf("the broker has the %d connections that its descriptors allow; see worker_rlimit_nofile", g.Sockets.Limit())
@@ -90,78 +104,111 @@ func (b *Broker) takeSeat() *limits.Error {
 		g.Sockets.Add(-1)
 		return limits.ConnectionsFull.Errorf("the broker has the %d connections of worker_connections", g.Sessions.Limit())
 	}
-	return nil
+	if !a.proxied && (a.relayed || !b.gate.addresses.Unused()) {
+		if a.origin, why = b.gate.addresses.Open(a.remote); why != nil {
+			b.leaveSeat(a)
+		}
+	}
+	return why
 }
 
-func (b *Broker) leaveSeat() {
+func (b *Broker) leaveSeat(a *arrival) {
+	a.origin.Close()
 	b.group.Sockets.Add(-1)
 	b.group.Sessions.Add(-1)
 }
 
 // admit takes a connection that has a seat to a loop. A busy loop takes a
 // moment to answer, so several are handed over at once.
-func (b *Broker) admit(l *listener, c net.Conn) {
-	if l.ssl {
-		b.admitTLS(l, c)
-		return
+func (b *Broker) admit(a *arrival) {
+	switch {
+	case a.proxied:
+		b.admitProxied(a)
+	case a.ssl:
+		b.admitTLS(a)
+	default:
+		b.enroll(a, func(r *reactor.Reactor, d *dispatch.Dispatcher) error {
+			return r.Enroll(a.Conn, func(s *reactor.Socket) reactor.Peer { return b.open(d, s, a) })
+		})
 	}
-	b.enroll(c, func(r *reactor.Reactor, d *dispatch.Dispatcher) error {
-		return r.Enroll(c, func(s *reactor.Socket) reactor.Peer { return d.Open(s, l.web) })
-	})
 }
 
-func (b *Broker) enroll(c net.Conn, handOver func(*reactor.Reactor, *dispatch.Dispatcher) error) {
+// open makes a client of a socket. It runs on the loop.
+func (b *Broker) open(d *dispatch.Dispatcher, s dispatch.Socket, a *arrival) reactor.Peer {
+	if a.origin != nil {
+		s = addressed{s, a.origin}
+	}
+	return d.Open(s, a.web)
+}
+
+// An addressed socket has the client's real address, and gives up its place in the count when it closes.
+type addressed struct {
+	dispatch.Socket
+	origin *realip.Origin
+}
+
+func (s addressed) RemoteAddr() net.Addr { return s.origin.Addr() }
+
+func (s addressed) Close() {
+	s.origin.Close()
+	s.Socket.Close()
+}
+
+func (b *Broker) enroll(a *arrival, handOver func(*reactor.Reactor, *dispatch.Dispatcher) error) {
 	i := b.gate.next.Add(1) % uint64(len(b.reactors))
 	b.gate.enrolling <- struct{}{}
 	b.workers.Go(func() {
 		defer func() { <-b.gate.enrolling }()
 		if err := handOver(b.reactors[i], b.group.Loops()[i]); err != nil {
-			b.leaveSeat()
-			b.journal.refused(c.RemoteAddr(), limits.ConnectionsFull.Errorf("cannot serve the connection: %v", err))
+			b.leaveSeat(a)
+			b.journal.refused(a.remote, limits.ConnectionsFull.Errorf("cannot serve the connection: %v", err))
 		}
 	})
 }
 
 // turnAway refuses a connection in a way that lets it read why. When too many
 // are being refused for that, it only tries.
-func (b *Broker) turnAway(l *listener, c net.Conn) {
+func (b *Broker) turnAway(a *arrival) {
 	select {
 	case b.gate.refusing <- struct{}{}:
 		b.workers.Go(func() {
 			defer func() { <-b.gate.refusing }()
 			// A client that has just closed one connection may be ahead of the news.
 			b.sleep(20 * time.Millisecond)
-			b.admitOrRefuse(l, c, time.Second)
+			b.admitOrRefuse(a, time.Second)
 		})
 	default:
-		b.admitOrRefuse(l, c, 0)
+		b.admitOrRefuse(a, 0)
 	}
 }
 
-func (b *Broker) admitOrRefuse(l *listener, c net.Conn, patience time.Duration) {
-	why := b.takeSeat()
+func (b *Broker) admitOrRefuse(a *arrival, patience time.Duration) {
+	why := b.takeSeat(a)
 	if why == nil {
-		b.admit(l, c)
+		b.admit(a)
 		return
 	}
-	b.journal.refused(c.RemoteAddr(), why)
+	b.journal.refused(a.remote, why)
 	reply := dispatch.ErrorFrame(why).Append(nil, frame.V12)
+	c := a.Conn
 	defer c.Close()
 	if patience == 0 {
-		if !l.ssl {
+		if !a.ssl {
 			_, _ = c.Write(reply) // a new socket always has room
 			_ = c.(halfCloser).CloseWrite()
 		}
 		return
 	}
 
-	raw := c
-	defer context.AfterFunc(b.stopping, func() { _ = raw.Close() })()
-	if l.ssl {
+	defer context.AfterFunc(b.stopping, func() { _ = a.Close() })()
+	_ = c.SetDeadline(time.Now().Add(patience / 4))
+	if a.proxied {
+		_, _ = realip.ReadProxyHeader(c) // it is only in the way of what follows
+	}
+	if a.ssl {
 		c = tls.Server(c, b.tls.Load())
 	}
 	var first [1]byte
-	_ = c.SetDeadline(time.Now().Add(patience / 4))
 	if n, _ := c.Read(first[:]); n > 0 && b.settings.Load().Websockets && ws.LooksLikeHTTP(first[0]) {
 		reply = fmt.Appendf(nil, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n%v\n", why)
 	}

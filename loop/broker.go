@@ -99,7 +99,7 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	b.openGate(cfg)
 	b.startStats()
 	for _, l := range b.listeners {
-		b.log.Info().Str("address", l.Addr().String()).Bool("ssl", l.ssl).Bool("websockets", cfg.Websockets).Msg("listening")
+		b.log.Info().Str("address", l.Addr().String()).Str("binds", l.binds()).Bool("ssl", l.conf.SSL).Bool("websockets", cfg.Websockets).Msg("listening")
 		b.workers.Go(func() { b.accept(l) })
 	}
 	return b, nil

@@ -1,19 +1,22 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
+	"xtomp/loop/internal/realip"
 )
 
-// handshakes bounds TLS handshakes twice over. Many may wait for their clients,
+// handshakes bounds TLS handshakes and PROXY headers twice over. Many may wait for their clients,
 // which costs only memory, but few may compute at once, so that a flood of
 // them leaves the cores to the loops.
 type handshakes struct {
@@ -28,18 +31,48 @@ const (
 
 func newHandshakes() *handshakes { return &handshakes{computing: make(chan struct{}, slowWorkers())} }
 
-func (b *Broker) admitTLS(l *listener, c net.Conn) {
-	h := b.gate.handshakes
-	fail := func(why *limits.Error) {
-		_ = c.Close()
-		b.leaveSeat()
-		if why != nil && b.stopping.Err() == nil {
-			b.journal.refused(c.RemoteAddr(), why)
+func (b *Broker) admitTLS(a *arrival) {
+	b.shakeHands(a, "TLS handshake", reasonTLS, func(ctx context.Context) error {
+		secured, err := reactor.Handshake(ctx, a.Conn, b.tls.Load(), b.gate.handshakes.computing)
+		if err != nil {
+			return err
 		}
+		b.enroll(a, func(r *reactor.Reactor, d *dispatch.Dispatcher) error {
+			return r.EnrollTLS(secured, func(s *reactor.TLSSocket) reactor.Peer { return b.open(d, s, a) })
+		})
+		return nil
+	})
+}
+
+// admitProxied reads the PROXY header, and has the connection arrive again from
+// the address that it names.
+func (b *Broker) admitProxied(a *arrival) {
+	if _, overTCP := a.remote.(*net.TCPAddr); overTCP && !b.gate.addresses.Trusts(a.remote) {
+		b.dismiss(a, reasonProxy.Errorf("this listener has proxy_protocol, and set_real_ip_from does not name this address"))
+		return
 	}
+	b.shakeHands(a, "PROXY header", reasonProxy, func(ctx context.Context) error {
+		stop := context.AfterFunc(ctx, func() { _ = a.Close() })
+		client, err := realip.ReadProxyHeader(a.Conn)
+		if !stop() {
+			return ctx.Err()
+		} else if err != nil {
+			return err
+		}
+		b.leaveSeat(a)
+		a.remote, a.proxied, a.relayed = cmp.Or(client, a.remote), false, true
+		b.arrive(a)
+		return nil
+	})
+}
+
+// shakeHands runs an exchange on a goroutine, for a limited time. Unless it
+// fails, the exchange must pass the connection on.
+func (b *Broker) shakeHands(a *arrival, what string, reason limits.Word, exchange func(context.Context) error) {
+	h := b.gate.handshakes
 	if h.waiting.Add(1) > maxHandshakes {
 		h.waiting.Add(-1)
-		fail(limits.ConnectionsFull.Errorf("%d TLS handshakes are under way already", maxHandshakes))
+		b.dismiss(a, limits.ConnectionsFull.Errorf("%d handshakes are under way already", maxHandshakes))
 		return
 	}
 	b.workers.Go(func() {
@@ -47,29 +80,28 @@ func (b *Broker) admitTLS(l *listener, c net.Conn) {
 		patience := min(handshakeTimeout, b.settings.Load().Timeout)
 		ctx, cancel := context.WithTimeout(b.stopping, patience)
 		defer cancel()
-		secured, err := reactor.Handshake(ctx, c, b.tls.Load(), h.computing)
-		if err != nil {
-			fail(explainHandshake(err, patience))
-			return
+		err := exchange(ctx)
+		switch {
+		case err == nil:
+		case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET): // a check of the port
+			b.dismiss(a, nil)
+		case errors.Is(err, context.DeadlineExceeded):
+			b.dismiss(a, limits.Timeout.Errorf("the %s was not completed within %v", what, patience))
+		default:
+			// The text can list all the versions or ciphers that the client offered.
+			b.dismiss(a, reason.Errorf("%.200q", err))
 		}
-		b.enroll(c, func(r *reactor.Reactor, d *dispatch.Dispatcher) error {
-			return r.EnrollTLS(secured, func(s *reactor.TLSSocket) reactor.Peer { return d.Open(s, l.web) })
-		})
 	})
 }
 
-// explainHandshake returns what to log about a failure, or nil for a port check.
-func explainHandshake(err error, patience time.Duration) *limits.Error {
-	switch {
-	case errors.Is(err, io.EOF):
-		return nil
-	case errors.Is(err, context.DeadlineExceeded):
-		return limits.Timeout.Errorf("the TLS handshake was not completed within %v", patience)
-	default:
-		// The text can list all the versions or ciphers that the client offered.
-		return limits.Word(reasonTLS).Errorf("%.200q", err)
+// dismiss closes a connection that has a seat and cannot be sent an ERROR, and logs why.
+func (b *Broker) dismiss(a *arrival, why *limits.Error) {
+	_ = a.Close()
+	b.leaveSeat(a)
+	if why != nil && b.stopping.Err() == nil {
+		b.journal.refused(a.remote, why)
 	}
 }
 
-// reasonTLS is logged for a failed handshake, which leaves no way to send an ERROR.
-const reasonTLS = "tls"
+// The reasons that are logged for such a close.
+const reasonTLS, reasonProxy limits.Word = "tls", "proxy"

@@ -1,18 +1,18 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"xtomp/conf"
 	"xtomp/internal/certs"
@@ -21,7 +21,9 @@ import (
 // A listener is one listen directive, bound.
 type listener struct {
 	net.Listener
-	web, ssl bool
+	conf    conf.Listener
+	network string // as net.Listen took it
+	web     bool
 }
 
 func (b *Broker) listen(configured []conf.Listener) error {
@@ -35,24 +37,62 @@ func (b *Broker) listen(configured []conf.Listener) error {
 		if c.Network == "unix" {
 			removeStaleSocket(c.Address)
 		}
-		l, err := config.Listen(context.Background(), c.Network, c.Address)
+		network := networkOf(c, configured)
+		l, err := config.Listen(context.Background(), network, c.Address)
 		if err != nil {
 			return err
 		}
-		b.listeners = append(b.listeners, &listener{Listener: l, web: c.Web || isWebPort(c.Address), ssl: c.SSL})
+		b.listeners = append(b.listeners, &listener{Listener: l, conf: c, network: network, web: c.Web || isWebPort(c.Address)})
+		if c.Backlog > 0 {
+			if err := setBacklog(l.(syscall.Conn), c.Backlog); err != nil {
+				b.log.Warn().Err(err).Stringer("address", l.Addr()).Msg("going on with the system's backlog")
+			}
+		}
 	}
 	return nil
 }
 
-// limitUnsent keeps a slow reader's backlog out of the kernel, where each socket
-// would hold megabytes of its own copy, uncounted. Accepted sockets inherit it.
-func limitUnsent(network, _ string, c syscall.RawConn) error {
-	if network == "unix" {
-		return nil
-	}
-	return c.Control(func(fd uintptr) {
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 256<<10) // all still works without it
+// networkOf chooses the network for a listener. Go has a wildcard address take
+// both IPv4 and IPv6, however it is spelled. That stands, unless another
+// listener has the same port in the other version.
+func networkOf(l conf.Listener, all []conf.Listener) string {
+	own, port := ipVersion(l)
+	paired := slices.ContainsFunc(all, func(other conf.Listener) bool {
+		version, otherPort := ipVersion(other)
+		return port != 0 && port == otherPort && version != "" && version != own
 	})
+	if paired || l.IPv6Only {
+		return l.Network + own
+	}
+	return l.Network
+}
+
+// ipVersion returns "4" or "6", or "" for a host name or a path. A bare port is IPv4, as in nginx.
+func ipVersion(l conf.Listener) (version string, port int) {
+	host, text, _ := net.SplitHostPort(l.Address)
+	port, _ = strconv.Atoi(text)
+	switch ip, err := netip.ParseAddr(cmp.Or(host, "0.0.0.0")); {
+	case l.Network != "tcp" || err != nil:
+		return "", port
+	case ip.Unmap().Is4():
+		return "4", port
+	default:
+		return "6", port
+	}
+}
+
+// binds says in words which clients can reach the listener.
+func (l *listener) binds() string {
+	switch tcp, ok := l.Addr().(*net.TCPAddr); {
+	case !ok:
+		return "a unix socket"
+	case tcp.IP.To4() != nil:
+		return "IPv4"
+	case tcp.IP.IsUnspecified() && l.network == "tcp":
+		return "IPv4 and IPv6"
+	default:
+		return "IPv6"
+	}
 }
 
 // isWebPort goes by the port that was asked for, so that a free one is never a web port by chance.
@@ -88,7 +128,8 @@ func loadTLS(cfg *conf.Config) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	// Small first records help a page to render early. Here they only cost time.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
 	if authorities != nil {
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
 	}

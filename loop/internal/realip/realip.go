@@ -17,10 +17,8 @@ import (
 type Rules struct {
 	// Proxies is set_real_ip_from.
 	Proxies []netip.Prefix
-	// Limit is the server's max_address_connections, and Accounts has those of
-	// the accounts that replace it, by name.
-	Limit    int
-	Accounts map[string]int
+	// Limit is max_address_connections.
+	Limit int
 }
 
 // trusts reports whether an address is a proxy's. One with no IP address is on
@@ -34,14 +32,7 @@ type Registry struct {
 	rules atomic.Pointer[Rules]
 
 	mu     sync.Mutex
-	counts map[bucket]int
-}
-
-// A bucket is the connections that count together: those of one IPv4 address
-// or IPv6 /64, and of one account if it has a limit of its own.
-type bucket struct {
-	network netip.Prefix
-	account string
+	counts map[netip.Prefix]int // by IPv4 address or IPv6 /64
 }
 
 // Configure sets the rules. Connections stay counted as they were.
@@ -50,7 +41,7 @@ func (r *Registry) Configure(rules Rules) { r.rules.Store(&rules) }
 // Unused reports whether there are no rules, so that a connection needs no [Origin].
 func (r *Registry) Unused() bool {
 	rules := r.rules.Load()
-	return rules.Limit == 0 && len(rules.Proxies) == 0 && len(rules.Accounts) == 0
+	return rules.Limit == 0 && len(rules.Proxies) == 0
 }
 
 // Trusts reports whether set_real_ip_from names an address.
@@ -59,7 +50,7 @@ func (r *Registry) Trusts(remote net.Addr) bool { return r.rules.Load().trusts(i
 // Open counts a connection from an address, unless it has too many.
 func (r *Registry) Open(remote net.Addr) (*Origin, *limits.Error) {
 	o := &Origin{registry: r, remote: remote}
-	if err := o.count("", r.rules.Load().Limit); err != nil {
+	if err := o.count(); err != nil {
 		return nil, err
 	}
 	return o, nil
@@ -70,7 +61,7 @@ func (r *Registry) Open(remote net.Addr) (*Origin, *limits.Error) {
 type Origin struct {
 	registry *Registry
 	remote   net.Addr
-	counted  bucket // zero if it is in none
+	counted  netip.Prefix // zero if it is not
 }
 
 // Addr returns the client's address.
@@ -92,7 +83,7 @@ func (o *Origin) Forward(list string) *limits.Error {
 	if o.remote == before {
 		return nil
 	}
-	return o.count("", rules.Limit)
+	return o.count()
 }
 
 // parseHop reads an address, to which some proxies add the port.
@@ -104,40 +95,32 @@ func parseHop(text string) (netip.AddrPort, bool) {
 	return hop, err == nil
 }
 
-// LogIn counts the connection under its account's limit, if that has one.
-func (o *Origin) LogIn(account string) *limits.Error {
-	if limit := o.registry.rules.Load().Accounts[account]; limit > 0 {
-		return o.count(account, limit)
-	}
-	return nil
-}
-
-// count moves the connection to the bucket of its address and this account.
-func (o *Origin) count(account string, limit int) *limits.Error {
+// count moves the connection to the count of its address. A proxy has no limit.
+func (o *Origin) count() *limits.Error {
 	o.Close()
 	r, ip := o.registry, ipOf(o.remote)
+	limit := r.rules.Load().Limit
 	if limit == 0 || !ip.IsValid() || r.rules.Load().trusts(ip) {
 		return nil
 	}
 	network, _ := ip.Prefix(min(ip.BitLen(), 64)) // the length is in range
-	b := bucket{network, account}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.counts[b] >= limit {
+	if r.counts[network] >= limit {
 		return limits.ConnectionsFull.Errorf("%v has the %d connections of max_address_connections", network, limit)
 	}
 	if r.counts == nil {
-		r.counts = map[bucket]int{}
+		r.counts = map[netip.Prefix]int{}
 	}
-	r.counts[b]++
-	o.counted = b
+	r.counts[network]++
+	o.counted = network
 	return nil
 }
 
 // Close takes the connection out of the counts. A nil Origin is in none.
 func (o *Origin) Close() {
-	if o == nil || !o.counted.network.IsValid() {
+	if o == nil || !o.counted.IsValid() {
 		return
 	}
 	r := o.registry
@@ -146,7 +129,7 @@ func (o *Origin) Close() {
 	if r.counts[o.counted]--; r.counts[o.counted] == 0 {
 		delete(r.counts, o.counted)
 	}
-	o.counted = bucket{}
+	o.counted = netip.Prefix{}
 }
 
 func ipOf(remote net.Addr) netip.Addr {

@@ -12,9 +12,9 @@ import (
 
 func at(ip string) net.Addr { return tcpAddr(netip.MustParseAddr(ip), 1) }
 
-func registry(limit int, accounts map[string]int) *Registry {
+func registry(limit int) *Registry {
 	r := new(Registry)
-	r.Configure(Rules{Proxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Limit: limit, Accounts: accounts})
+	r.Configure(Rules{Proxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Limit: limit})
 	return r
 }
 
@@ -31,7 +31,7 @@ func TestAddressesThatCountTogether(t *testing.T) {
 		{at("10.0.0.1"), at("10.0.0.1"), false},
 		{&net.UnixAddr{}, &net.UnixAddr{}, false},
 	} {
-		r := registry(1, nil)
+		r := registry(1)
 		first, _ := r.Open(c.first)
 		second, err := r.Open(c.second)
 		if (err != nil) != c.together {
@@ -41,19 +41,6 @@ func TestAddressesThatCountTogether(t *testing.T) {
 		first.Close()
 		if second.Close(); len(r.counts) > 0 {
 			t.Errorf("%v is left", r.counts)
-		}
-	}
-}
-
-func TestAnAccountsLimitReplacesTheServers(t *testing.T) {
-	r := registry(1, map[string]int{"office": 3})
-	for i := 1; i <= 4; i++ {
-		o, err := r.Open(at("192.0.2.1"))
-		if err != nil {
-			t.Fatalf("connection %d: %v", i, err)
-		}
-		if err := o.LogIn("office"); (err != nil) != (i == 4) {
-			t.Errorf("login %d: %v", i, err)
 		}
 	}
 }
@@ -69,7 +56,7 @@ func TestOnlyProxiesAreBelieved(t *testing.T) {
 		{"10.0.0.1", "[2001:db8::1]:77", "[2001:db8::1]:77"},
 		{"10.0.0.1", "fe80::1%<script>", "[fe80::1]:0"},
 	} {
-		o, _ := registry(1, nil).Open(at(c.peer))
+		o, _ := registry(1).Open(at(c.peer))
 		if err := o.Forward(c.list); err != nil || o.Addr().String() != c.want {
 			t.Errorf("%+v: got %v (error: %v)", c, o.Addr(), err)
 		}
