@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -214,9 +215,16 @@ func TestWarnings(t *testing.T) {
 		server("destination { name a; filter_header to; }"): "no filter on",
 		server("destination { name a; max_deliveries 2; }"): "not a queue",
 		server("destination { name a; filter on; filter_header to; filter_user on; }"): "nobody logs in",
-		server("secret ********;"):                   "placeholder",
-		server("ssl_client_certificate ca.pem;"):     "nothing is encrypted",
-		server("listen 7000; login a; passcode bc;"): "",
+		server(`account { name ann; passcode "{SHA}abc"; }`):                           `passcode of account "ann" looks like a {SHA} hash`,
+		server(`admin_login a; admin_passcode "$apr1$a$b";`):                           "admin_passcode looks like a $apr1$ hash",
+		server("jwt { secret short; }"):                                                "under 32 bytes",
+		server("jwt { jwks_url http://a.example; }"):                                   "not https",
+		server("publish_listen 7000;"):                                                 "may publish",
+		server("sender_header user-id;"):                                               "nobody logs in",
+		server("compat on; destination { name a; max_deliveries 2; }"):                 "",
+		server("secret ********;"):                                                     "placeholder",
+		server("ssl_client_certificate ca.pem;"):                                       "nothing is encrypted",
+		server("listen 7000; login a; passcode bc;"):                                   "",
 	} {
 		_, warnings := load(t, write(t, "a.conf", text))
 		if len(warnings) != min(len(want), 1) || !strings.Contains(strings.Join(warnings, ""), want) {
@@ -237,6 +245,14 @@ func TestExample(t *testing.T) {
 
 	uncommented := regexp.MustCompile(`(?m)^( *)#([a-z}]|    )`).ReplaceAllString(read(t, "../deploy/xtomp.conf"), "$1$2")
 	equal(t, len(parse(t, uncommented).Destinations), 4)
+}
+
+func TestKubernetesManifest(t *testing.T) {
+	var configMap struct{ Data map[string]string }
+	equal(t, yaml.Unmarshal([]byte(read(t, "../deploy/kubernetes.yaml")), &configMap), nil)
+	t.Setenv("XTOMP_ADMIN_PASSCODE", "from the secret")
+	c, _ := load(t, write(t, "xtomp.conf", configMap.Data["xtomp.conf"]))
+	equal(t, c.StateFile, "/var/lib/xtomp/xtomp.state")
 }
 
 func TestManual(t *testing.T) {
