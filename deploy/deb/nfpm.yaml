@@ -9,6 +9,7 @@ description: |
   in-memory STOMP broker
   xtomp serves topics and queues over TCP, TLS and WebSocket.
 depends:
+  - init-system-helpers
   - passwd
 umask: 0o022
 contents:
@@ -24,6 +25,7 @@ contents:
   - { src: README.md, dst: /usr/share/doc/xtomp/README.md }
   - { src: NOTICES, dst: /usr/share/doc/xtomp/NOTICES }
 scripts:
+  preinstall: ../../../deploy/deb/preinst
   postinstall: ../../../deploy/deb/postinst
   preremove: ../../../deploy/deb/prerm
   postremove: ../../../deploy/deb/postrm
