@@ -240,3 +240,23 @@ func TestSilentBrokerIsAFailure(t *testing.T) {
 	wantError(t, Sink(t.Context(), o, strings.NewReader("a")), "did not answer")
 	wantError(t, Drain(t.Context(), o, 0, io.Discard), "did not answer")
 }
+
+func TestSinkWarnsOnceOfLinesThatEndWithCR(t *testing.T) {
+	o := startBroker(t, "/queue/a", "")
+	var warnings []string
+	o.Warn = func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	send(t, o, "a\r\nb\rc\r\nd\re\r")
+	if got := drained(t, o); got != "a\nb\rc\nd\re\n" || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "line 2 has a CR") {
+		t.Errorf("sent %q, and warned %q", got, warnings)
+	}
+}
+
+func TestSinkExplainsThatAnArrayIsNotRecords(t *testing.T) {
+	o := startBroker(t, "/queue/a", "")
+	o.JSON = true
+	for _, in := range []string{`[{"body":"a"}]`, "\ufeff [\n  {\"body\": \"a\"}\n]\n"} {
+		if err := Sink(t.Context(), o, strings.NewReader(in)); err == nil || !strings.Contains(err.Error(), "each line must be one record") {
+			t.Errorf("%q gave %v", in, err)
+		}
+	}
+}

@@ -50,6 +50,9 @@ func parseRecord(line []byte) (headers []frame.Header, body []byte, err error) {
 	if !utf8.Valid(line) {
 		return nil, nil, errors.New("JSON must be UTF-8") // the decoder would change such bytes silently
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(line), []byte("[")) {
+		return nil, nil, errors.New("this is a JSON array, and each line must be one record; jq -c '.[]' turns the one into the other")
+	}
 	var r record
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()

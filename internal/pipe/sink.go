@@ -52,6 +52,7 @@ type sink struct {
 	client *client.Client
 	in     io.Reader
 	sent   atomic.Int64 // frames, each of which is owed a receipt
+	warned bool         // of a CR inside a line
 }
 
 // Read reads the input, which may take long, so first it sends what it has.
@@ -84,26 +85,23 @@ func (s *sink) sendLines() error {
 
 // send uses the line's number as its receipt.
 func (s *sink) send(number int, line []byte) (err error) {
-	f := &frame.Frame{Command: frame.Send, Body: line}
+	if !s.warned && bytes.Contains(line, []byte("\r")) {
+		s.Warn("line %d has a CR inside it, which does not end a line; if the input's lines end with CR alone, pipe it through tr '\\r' '\\n'", number)
+		s.warned = true
+	}
+	body := line
 	var own []frame.Header
 	if s.JSON {
 		if len(bytes.TrimSpace(line)) == 0 {
 			return nil
 		}
-		if own, f.Body, err = parseRecord(line); err != nil {
+		if own, body, err = parseRecord(line); err != nil {
 			return err
 		}
 	}
-	own = withoutSpentID(own, s.Destination)
-	f.Add("destination", s.Destination).Add("content-length", strconv.Itoa(len(f.Body))).Add("receipt", strconv.Itoa(number))
-	f.Headers = append(f.Headers, s.Headers...)
-	for _, h := range own {
-		if _, set := f.Get(string(h.Name)); !set && !slices.Contains(notPassedOn, string(h.Name)) {
-			f.Headers = append(f.Headers, h)
-		}
-	}
+	fixed := append([]frame.Header{{Name: []byte("receipt"), Value: strconv.AppendInt(nil, int64(number), 10)}}, s.Headers...)
 	s.sent.Add(1)
-	return s.client.Write(f)
+	return s.client.Write(sendFrame(s.Destination, body, fixed, own))
 }
 
 // withoutSpentID drops the dedup-id of a message that goes back where it was
