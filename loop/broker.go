@@ -52,6 +52,10 @@ type Broker struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 
+	// unready is set from the start of shutdown_delay on.
+	unready  atomic.Bool
+	delaying sync.Once
+
 	// running is held to read while the loops must stay, and to write by Reload and Stop.
 	running sync.RWMutex
 	stopped bool
@@ -65,7 +69,7 @@ func WithLogger(log zerolog.Logger) Option { return func(o *startup.Options) { o
 
 // Start checks the configuration and serves it until [Broker.Stop]. It leaves
 // to its caller the directives that concern a whole process: error_log, pid,
-// worker_rlimit_nofile and admin_listen.
+// worker_rlimit_nofile, admin_listen and publish_listen.
 func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	options := startup.Options{Log: zerolog.Nop()}
 	for _, opt := range opts {
@@ -153,6 +157,10 @@ func (b *Broker) startLoops(n int) error {
 	}
 	return nil
 }
+
+// MemoryUsed returns the bytes that count toward max_memory. Unlike
+// [Broker.Totals], it wakes no loop.
+func (b *Broker) MemoryUsed() int64 { return b.group.Memory.Used() }
 
 // Addr returns the address of the first listener, as [net.Dial] takes it.
 func (b *Broker) Addr() string { return b.listeners[0].Addr().String() }

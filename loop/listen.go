@@ -120,18 +120,5 @@ func loadTLS(cfg *conf.Config) (*tls.Config, error) {
 	if !slices.ContainsFunc(cfg.Listen, func(l conf.Listener) bool { return l.SSL }) {
 		return nil, nil
 	}
-	pair, err := certs.LoadPair(cfg.SSLCertificate, cfg.SSLCertificateKey)
-	if err != nil {
-		return nil, err
-	}
-	authorities, err := certs.LoadAuthorities("ssl_client_certificate", cfg.SSLClientCertificate)
-	if err != nil {
-		return nil, err
-	}
-	// Small first records help a page to render early. Here they only cost time.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
-	if authorities != nil {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
-	}
-	return config, nil
+	return certs.LoadServer(cfg.SSLCertificate, cfg.SSLCertificateKey, cfg.SSLClientCertificate)
 }

@@ -24,12 +24,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 		return err
 	}
 	old := b.settings.Load()
-	var kept []string
-	for _, d := range old.Destinations {
-		if !slices.ContainsFunc(cfg.Destinations, func(other conf.Destination) bool { return other.Name == d.Name }) {
-			cfg.Destinations, kept = append(cfg.Destinations, d), append(kept, d.Name)
-		}
-	}
+	kept := keepDestinations(old.Config, cfg)
 	settings := dispatch.NewSettings(cfg)
 	if err := checkReload(old, settings); err != nil {
 		return err
@@ -38,7 +33,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 		return err
 	}
 	if len(kept) > 0 {
-		b.log.Warn().Strs("destinations", kept).Msg("these are no longer configured, and stay until a restart")
+		b.log.Warn().Int("count", len(kept)).Strs("destinations", kept[:min(len(kept), 100)]).Msg("these are no longer configured, and stay until a restart")
 	}
 
 	b.settings.Store(settings)
@@ -49,14 +44,32 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	return nil
 }
 
+// keepDestinations adds to next the blocks that only old has, and returns their names.
+func keepDestinations(old, next *conf.Config) (kept []string) {
+	configured := make(map[string]bool, len(next.Destinations))
+	for _, d := range next.Destinations {
+		configured[d.Name] = true
+	}
+	for _, d := range old.Destinations {
+		if !configured[d.Name] {
+			next.Destinations, kept = append(next.Destinations, d), append(kept, d.Name)
+		}
+	}
+	return kept
+}
+
 // checkReload refuses the changes that need a restart.
 func checkReload(old, next *dispatch.Settings) error {
 	var changed string
 	switch {
 	case !slices.Equal(old.Listen, next.Listen):
 		changed = "listen"
-	case old.AdminListen != next.AdminListen:
+	case old.AdminListen != next.AdminListen || old.AdminSSL != next.AdminSSL:
 		changed = "admin_listen"
+	case old.PublishListen != next.PublishListen || old.PublishSSL != next.PublishSSL:
+		changed = "publish_listen"
+	case old.Dialect != next.Dialect:
+		changed = "dialect"
 	case old.Loops != next.Loops:
 		changed = "loops"
 	case !reflect.DeepEqual(old.Cluster, next.Cluster):

@@ -1,27 +1,40 @@
 package loop
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"xtomp/loop/internal/dispatch"
 )
 
-// Stop stops accepting, writes what clients are owed for up to drain_timeout,
-// tells them of the shutdown and frees everything. Stored messages are lost.
-// Calling it again does nothing.
-func (b *Broker) Stop() {
+// Ready reports whether the broker wants new clients. It does not once it has
+// been told to stop, although it serves on during shutdown_delay.
+func (b *Broker) Ready() bool { return !b.unready.Load() }
+
+// Stop is [Broker.Shutdown] with no haste, and with its error left to the log.
+func (b *Broker) Stop() { _ = b.Shutdown(context.Background()) }
+
+// Shutdown serves on for shutdown_delay, stops accepting, writes what clients
+// are owed for up to drain_timeout, tells them of the shutdown and frees
+// everything. If ctx ends, both waits are cut short. Calling it again does nothing.
+//
+// Stored messages are written to state_file, and without one are lost. The error
+// is that of writing the file.
+func (b *Broker) Shutdown(ctx context.Context) error {
+	b.delaying.Do(func() { b.delay(ctx) })
 	b.running.Lock()
 	defer b.running.Unlock()
 	if b.stopped {
-		return
+		return nil
 	}
 	b.stopped = true
 
-	deadline := time.Now().Add(b.settings.Load().DrainTimeout)
+	ctx, cancel := context.WithTimeout(ctx, b.settings.Load().DrainTimeout)
+	defer cancel()
 	b.stopAccepting()
-	b.repeatUntil(deadline, (*dispatch.Dispatcher).StopReading)
-	b.repeatUntil(deadline, (*dispatch.Dispatcher).Dismiss)
+	b.repeat(ctx, (*dispatch.Dispatcher).StopReading)
+	b.repeat(ctx, (*dispatch.Dispatcher).Dismiss)
 
 	discarded, abandoned := 0, 0
 	for _, counts := range askLoops(b, func(d *dispatch.Dispatcher) dispatch.Counts {
@@ -37,14 +50,30 @@ func (b *Broker) Stop() {
 		event = b.log.Warn()
 	}
 	event.Int("discarded_messages", discarded).Int("unflushed_connections", abandoned).Msg("stopped")
+	return nil
 }
 
-// repeatUntil takes a step on every loop until all report that it is complete.
-func (b *Broker) repeatUntil(deadline time.Time, step func(*dispatch.Dispatcher) bool) {
-	pause := time.Millisecond
-	for slices.Contains(askLoops(b, step), false) && time.Now().Before(deadline) {
-		time.Sleep(min(pause, time.Until(deadline)))
-		pause = min(pause+pause/2, 50*time.Millisecond)
+// delay gives load balancers the time to notice that the broker is not ready.
+func (b *Broker) delay(ctx context.Context) {
+	b.unready.Store(true)
+	select {
+	case <-time.After(b.settings.Load().ShutdownDelay):
+	case <-ctx.Done():
+	}
+}
+
+// repeat takes a step on every loop until all report that it is complete, or ctx ends.
+func (b *Broker) repeat(ctx context.Context, step func(*dispatch.Dispatcher) bool) {
+	for pause := time.Millisecond; ; pause = min(pause+pause/2, 50*time.Millisecond) {
+		complete := askLoops(b, step)
+		if !slices.Contains(complete, false) {
+			return
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

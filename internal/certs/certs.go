@@ -9,6 +9,24 @@ import (
 	"os"
 )
 
+// LoadServer returns how every ssl listener serves TLS. If there is a file of
+// authorities, a client needs a certificate that one of them has signed.
+func LoadServer(file, keyFile, authoritiesFile string) (*tls.Config, error) {
+	pair, err := LoadPair(file, keyFile)
+	if err != nil {
+		return nil, err
+	}
+	authorities, err := LoadAuthorities("ssl_client_certificate", authoritiesFile)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if authorities != nil {
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
+	}
+	return config, nil
+}
+
 // LoadPair reads the files of ssl_certificate and ssl_certificate_key.
 func LoadPair(file, keyFile string) (tls.Certificate, error) {
 	pair, err := tls.LoadX509KeyPair(file, keyFile)

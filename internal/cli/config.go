@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"xtomp/conf"
+	"xtomp/internal/auth"
 	"xtomp/internal/certs"
 )
 
@@ -109,9 +110,13 @@ func missingFolders(cfg *conf.Config) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%s: the broker cannot start until there is a folder %q", directive, folder))
 		}
 	}
-	if !strings.HasPrefix(cfg.ErrorLog, "syslog:") {
-		check("error_log", filepath.Dir(cfg.ErrorLog))
+	targets, _ := logsOf(cfg)
+	for _, target := range targets {
+		if !strings.HasPrefix(target, "syslog:") {
+			check("error_log", filepath.Dir(target))
+		}
 	}
+	check("state_file", filepath.Dir(cfg.StateFile))
 	check("pid", filepath.Dir(cfg.PID))
 	for _, l := range cfg.Listen {
 		if l.Network == "unix" {
@@ -127,6 +132,9 @@ func missingFolders(cfg *conf.Config) (warnings []string) {
 // checkFiles reads the certificates, keys and credentials that cfg names.
 func checkFiles(cfg *conf.Config) error {
 	err := checkTLSFiles(cfg.SSLCertificate, cfg.SSLCertificateKey, "ssl_client_certificate", cfg.SSLClientCertificate)
+	if cfg.JWT != nil && cfg.JWT.Key != "" {
+		err = errors.Join(err, auth.CheckKeyFile(cfg.JWT.Key))
+	}
 	cluster := cfg.Cluster
 	if err != nil || cluster == nil {
 		return err

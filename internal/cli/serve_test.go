@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"xtomp/internal/certs"
 	"xtomp/internal/logging"
 	"xtomp/internal/stomptest"
 )
@@ -30,8 +33,8 @@ func newServer(t *testing.T, args ...string) (*server, func() string) {
 		if s.broker != nil {
 			s.broker.Stop()
 		}
-		if s.admin != nil {
-			s.admin.Close()
+		for _, h := range s.http {
+			h.Close()
 		}
 		s.log.Close()
 		text, _ := os.ReadFile(path)
@@ -71,7 +74,7 @@ func TestReloadReachesTheAdminServer(t *testing.T) {
 	configure("second")
 	stomptest.Must(t, s.reconfigure())
 
-	address := s.admin.Addr().String()
+	address := s.http[0].Addr().String()
 	for passcode, want := range map[string]int{"first": http.StatusUnauthorized, "second": http.StatusOK} {
 		response, err := http.Get("http://ops:" + passcode + "@" + address + "/metrics")
 		stomptest.Must(t, err)
@@ -81,6 +84,39 @@ func TestReloadReachesTheAdminServer(t *testing.T) {
 	}
 	if log := stop(); !strings.Contains(log, "http://"+address+"/") || strings.Contains(log, "second") {
 		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestHTTPListenersServeTLSAndFollowAReload(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "xtomp.conf")
+	configure := func() *http.Client {
+		c := stomptest.NewCertificate(t)
+		text := fmt.Sprintf("xtomp { admin_listen 127.0.0.1:0 ssl; publish_listen 127.0.0.1:0 ssl; ssl_certificate %q; ssl_certificate_key %q; }", c.File, c.KeyFile)
+		stomptest.Must(t, os.WriteFile(file, []byte(text), 0o600))
+		trusted, err := certs.LoadAuthorities("", c.File)
+		stomptest.Must(t, err)
+		return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}, DisableKeepAlives: true}}
+	}
+	client := configure()
+	s, stop := newServer(t, "-c", file)
+	defer stop()
+	stomptest.Must(t, s.start(s.initial))
+	consumer := stomptest.Dial(t, s.broker.Addr()).Connect().Subscribe("0", "/queue/a")
+	defer consumer.Close()
+
+	for _, body := range []string{"before", "after"} {
+		response, err := client.Get("https://" + s.http[0].Addr().String() + "/healthz")
+		stomptest.Must(t, err)
+		if response.Body.Close(); response.StatusCode != http.StatusOK {
+			t.Errorf("/healthz %s the reload: %s", body, response.Status)
+		}
+		response, err = client.Post("https://"+s.http[1].Addr().String()+"/publish?destination=/queue/a", "text/plain", strings.NewReader(body))
+		stomptest.Must(t, err)
+		response.Body.Close()
+		consumer.Message(body)
+
+		client = configure()
+		stomptest.Must(t, s.reconfigure())
 	}
 }
 

@@ -1,24 +1,17 @@
 // Package logging sets up the process's zerolog logger as error_log asks.
 //
-// Logging never blocks its caller, which may be an event loop. Lines wait in
-// a bounded queue for one goroutine to write them; when it is full they are
-// dropped, and the log says how many.
+// Logging never blocks its caller, which may be an event loop. Each target has
+// a bounded queue, and one goroutine that writes its lines. When the queue is
+// full lines are dropped, and the target is told how many.
 package logging
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"os"
-	"sync/atomic"
-	"time"
+	"sync"
 
 	"github.com/rs/zerolog"
-)
-
-const (
-	queueLength = 4096
-	// patience bounds the wait for a target that has stalled.
-	patience = 2 * time.Second
 )
 
 func init() {
@@ -46,41 +39,39 @@ func CheckLevel(name string) error {
 	return nil
 }
 
-// SetLevel sets the level of every logger in the process, at any time. A name
-// that [CheckLevel] refuses changes nothing.
-func SetLevel(name string) {
-	if level, ok := levels[name]; ok {
-		zerolog.SetGlobalLevel(level)
-	}
-}
-
-// A Log is a logger and the target that it writes to.
+// A Log is a logger and the targets that it writes to.
 type Log struct {
 	zerolog.Logger
-	target  string
-	queue   chan entry
-	dropped atomic.Int64
-	done    chan struct{}
+	targets targets
 }
 
-// An entry is a line to write or, with no line, the output to use from now
-// on. An entry with neither ends the log.
-type entry struct {
-	level  zerolog.Level
-	line   []byte
-	output output
-}
-
-// Open starts a log on "stderr", "syslog:server=…" or the file at a path.
-func Open(target string) (*Log, error) {
-	out, err := open(target)
-	if err != nil {
-		return nil, err
+// Open starts a log on each of the targets, which are "stderr",
+// "syslog:server=…" or the path of a file.
+func Open(names ...string) (*Log, error) {
+	l := new(Log)
+	for _, name := range names {
+		t, err := openTarget(name)
+		if err != nil {
+			l.Close()
+			return nil, err
+		}
+		l.targets = append(l.targets, t)
 	}
-	l := &Log{target: target, queue: make(chan entry, queueLength), done: make(chan struct{})}
-	l.Logger = zerolog.New(intake{l}).With().Timestamp().Logger()
-	go l.run(out)
+	l.Logger = zerolog.New(l.targets).With().Timestamp().Logger()
 	return l, nil
+}
+
+// SetLevels gives each target, in order, a level that passes [CheckLevel]. It may
+// be called at any time. The lowest becomes that of every logger in the process.
+func (l *Log) SetLevels(names ...string) {
+	lowest := zerolog.ErrorLevel
+	for i, t := range l.targets {
+		if i < len(names) {
+			t.level.Store(int32(levels[names[i]]))
+		}
+		lowest = min(lowest, zerolog.Level(t.level.Load()))
+	}
+	zerolog.SetGlobalLevel(lowest)
 }
 
 // Notify logs a warning that the operator must see, whatever the level.
@@ -88,70 +79,34 @@ func (l *Log) Notify(message string) {
 	l.Log().Stringer(zerolog.LevelFieldName, zerolog.WarnLevel).Msg(message)
 }
 
-// Reopen opens the target afresh, so that a log file can be rotated. If that
+// Reopen opens each target afresh, so that log files can be rotated. Where that
 // fails, the old one stays in use.
-func (l *Log) Reopen() error {
-	out, err := open(l.target)
-	if err != nil {
-		return err
+func (l *Log) Reopen() (err error) {
+	for _, t := range l.targets {
+		err = errors.Join(err, t.reopen())
 	}
-	select {
-	case l.queue <- entry{output: out}:
-		return nil
-	case <-time.After(patience):
-		out.Close()
-		return fmt.Errorf("%s is not taking writes", l.target)
-	}
+	return err
 }
 
-// Close writes the lines that are waiting, unless the target has stalled.
+// Close writes the lines that are waiting, except to a target that has stalled.
 // Later lines are lost.
 func (l *Log) Close() {
-	deadline := time.After(patience)
-	select {
-	case l.queue <- entry{}:
-	case <-deadline:
-		return
+	var closing sync.WaitGroup
+	for _, t := range l.targets {
+		closing.Go(t.close)
 	}
-	select {
-	case <-l.done:
-	case <-deadline:
-	}
+	closing.Wait()
 }
 
-func (l *Log) run(out output) {
-	defer close(l.done)
-	failing := false
-	for e := range l.queue {
-		if n := l.dropped.Swap(0); n > 0 {
-			direct := zerolog.New(out)
-			direct.Error().Timestamp().Int64("lines", n).Msg("the log could not keep up, and dropped lines")
-		}
-		if e.line == nil {
-			out.Close()
-			if out = e.output; out == nil {
-				return
-			}
-			continue
-		}
-		_, err := out.WriteLevel(e.level, e.line)
-		if err != nil && !failing {
-			fmt.Fprintf(os.Stderr, "xtomp: error_log is losing lines: %v\n", err)
-		}
-		failing = err != nil
-	}
-}
+// targets is the logger's end of the queues.
+type targets []*target
 
-// intake is the logger's end of the queue.
-type intake struct{ log *Log }
+func (ts targets) Write(line []byte) (int, error) { return ts.WriteLevel(zerolog.NoLevel, line) }
 
-func (in intake) Write(line []byte) (int, error) { return in.WriteLevel(zerolog.NoLevel, line) }
-
-func (in intake) WriteLevel(level zerolog.Level, line []byte) (int, error) {
-	select {
-	case in.log.queue <- entry{level: level, line: bytes.Clone(line)}:
-	default:
-		in.log.dropped.Add(1)
+func (ts targets) WriteLevel(level zerolog.Level, line []byte) (int, error) {
+	e := entry{level: level, line: bytes.Clone(line)}
+	for _, t := range ts {
+		t.offer(e)
 	}
 	return len(line), nil
 }

@@ -41,10 +41,10 @@ func decode(t *testing.T, data []byte) (lines []line) {
 }
 
 func TestFileFollowsLevelAndRotation(t *testing.T) {
-	t.Cleanup(func() { SetLevel("info") })
+	t.Cleanup(func() { zerolog.SetGlobalLevel(zerolog.InfoLevel) })
 	file := filepath.Join(t.TempDir(), "log")
 	log := must(Open(file))
-	SetLevel("crit")
+	log.SetLevels("crit")
 	log.Warn().Msg("hidden")
 	log.Notify("old")
 	if err := os.Rename(file, file+".1"); err != nil {
@@ -53,12 +53,29 @@ func TestFileFollowsLevelAndRotation(t *testing.T) {
 	if err := log.Reopen(); err != nil {
 		t.Fatal(err)
 	}
-	SetLevel("debug")
+	log.SetLevels("debug")
 	log.Debug().Msg("new")
 	log.Close()
 
 	for file, want := range map[string]line{file + ".1": {Level: "warn", Message: "old"}, file: {Level: "debug", Message: "new"}} {
 		if got := decode(t, must(os.ReadFile(file))); !slices.Equal(got, []line{want}) {
+			t.Errorf("%s has %v, want %v", file, got, want)
+		}
+	}
+}
+
+func TestEachTargetHasItsOwnLevel(t *testing.T) {
+	t.Cleanup(func() { zerolog.SetGlobalLevel(zerolog.InfoLevel) })
+	quiet, loud := filepath.Join(t.TempDir(), "quiet"), filepath.Join(t.TempDir(), "loud")
+	log := must(Open(quiet, loud))
+	log.SetLevels("error", "debug")
+	log.Debug().Msg("detail")
+	log.Notify("notice")
+	log.Close()
+
+	all := []line{{Level: "debug", Message: "detail"}, {Level: "warn", Message: "notice"}}
+	for file, want := range map[string][]line{quiet: all[1:], loud: all} {
+		if got := decode(t, must(os.ReadFile(file))); !slices.Equal(got, want) {
 			t.Errorf("%s has %v, want %v", file, got, want)
 		}
 	}
