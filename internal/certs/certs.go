@@ -20,7 +20,8 @@ func LoadServer(file, keyFile, authoritiesFile string) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	// Small first records help a page to render early. Here they only cost time.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
 	if authorities != nil {
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
 	}
