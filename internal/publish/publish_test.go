@@ -172,6 +172,16 @@ func TestOnlyTheSitesOwnPagesMayPublish(t *testing.T) {
 		f.post("/topic/a", "", headers...).is(403, limits.Blocked, 0, "other sites")
 	}
 	f.post("/topic/a", "", "Origin: https://app.example", "Sec-Fetch-Site: same-origin").accepts()
+	f.post("private", "", "Origin: https://app.example", "Sec-Fetch-Site: same-origin").is(403, limits.Blocked, 0, "web_write_block")
+	f.post("private", "").accepts()
+}
+
+func TestTheAddressIsTheClients(t *testing.T) {
+	f := start(t, "set_real_ip_from 127.0.0.0/8;")
+	f.post("nowhere", "", "X-Forwarded-For: 192.0.2.7").is(404, limits.DestinationUnknown, 0, "nowhere")
+	if remote := f.Log.Await("destination unknown")["remote"]; !strings.HasPrefix(fmt.Sprint(remote), "192.0.2.7") {
+		t.Errorf("the log has the address %v", remote)
+	}
 }
 
 func TestAStalledBodyTimesOut(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strconv"
 	"sync"
@@ -78,8 +79,15 @@ func (u *upload) logIn() error {
 	return err
 }
 
+// dial connects in the client's name, so that its address is the one that is
+// logged and limited. Only a page's request has an Origin.
 func (u *upload) dial() (net.Conn, error) {
-	return u.server.broker.Dial()
+	var remote net.Addr // nil on a unix socket
+	if address, err := netip.ParseAddrPort(u.request.RemoteAddr); err == nil {
+		remote = net.TCPAddrFromAddrPort(address)
+	}
+	h := u.request.Header
+	return u.server.broker.DialFor(remote, h.Values("X-Forwarded-For"), h.Get("Origin") != "")
 }
 
 func (u *upload) sendBody(destination string) error {
