@@ -14,6 +14,8 @@ type Status struct {
 	History int
 	// Accepted counts the messages since the destination was created.
 	Accepted uint64
+	// Bytes is the memory that is charged to it.
+	Bytes int
 }
 
 // All yields the status of every destination, in no order. The table may

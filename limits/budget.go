@@ -43,6 +43,9 @@ func (b *Budget) Used() int64 {
 	return b.used[Working].Load() + b.used[Stored].Load() + b.used[History].Load()
 }
 
+// UsedFor returns the bytes counted of one use.
+func (b *Budget) UsedFor(use Use) int64 { return b.used[use].Load() }
+
 // Exceeded reports whether more is kept than the limit allows.
 func (b *Budget) Exceeded() bool { return b.Used() > b.Limit() }
 

@@ -26,6 +26,7 @@ import (
 	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
+	"xtomp/loop/internal/route"
 )
 
 // A Broker is a running STOMP broker. Its methods are safe for concurrent use.
@@ -42,7 +43,7 @@ type Broker struct {
 	link   uplink.Link
 	shared *plainHost
 
-	settings  atomic.Pointer[dispatch.Settings]
+	settings  atomic.Pointer[route.Settings]
 	tls       atomic.Pointer[tls.Config]
 	listeners []*listener
 	gate      gate
@@ -83,7 +84,7 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.settings.Store(dispatch.NewSettings(cfg))
+	b.settings.Store(route.NewSettings(cfg))
 	b.tls.Store(tlsConfig)
 	b.stopping, b.cancel = context.WithCancel(context.Background())
 	b.journal, b.logins = startJournal(b.log), newPool(b.stopping, &b.workers)

@@ -10,6 +10,7 @@ import (
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // A Destination describes a topic or a queue at one moment.
@@ -29,7 +30,7 @@ type Destination struct {
 
 func (b *Broker) destinationOf(s dest.Status) Destination {
 	return Destination{
-		Name: s.Name, Kind: dispatch.KindOf(s.Rule), Shared: b.settings.Load().Shared(s.Name),
+		Name: s.Name, Kind: route.KindOf(s.Rule), Shared: b.settings.Load().Shared(s.Name),
 		Subscribers: s.Subscribers, Depth: s.Depth, History: s.History, Accepted: s.Accepted,
 	}
 }
@@ -59,7 +60,7 @@ func (b *Broker) Destinations(q DestinationQuery) (page []Destination, matched i
 		return nil, 0, err
 	}
 	defer b.running.RUnlock()
-	found, matched := rank(b, q.Limit, order, (*dispatch.Dispatcher).WalkDestinations, func(s dest.Status) bool {
+	found, matched := rank(b, q.Limit, order, walkDestinations, func(s dest.Status) bool {
 		return s.Name > q.After && strings.Contains(s.Name, q.Match)
 	})
 	for _, s := range found {
@@ -70,7 +71,7 @@ func (b *Broker) Destinations(q DestinationQuery) (page []Destination, matched i
 
 // Destination describes one destination, which a template may have yet to create.
 func (b *Broker) Destination(name string) (Destination, error) {
-	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(Destination)) { done(b.destinationOf(d.Destination(name))) })
+	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(Destination)) { done(b.destinationOf(d.Owner().Status(name))) })
 }
 
 // Purge deletes the messages that wait in a queue or a held topic, and returns
@@ -80,7 +81,7 @@ func (b *Broker) Purge(name string) (int, error) {
 	if err := b.checkStoredHere(name); err != nil {
 		return 0, err
 	}
-	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(int)) { d.Purge(name, done) })
+	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(int)) { d.Owner().Purge(name, done) })
 }
 
 // Peek returns the next messages of a queue or a held topic, and leaves them
@@ -89,7 +90,9 @@ func (b *Broker) Peek(name string, limit, maxBody int) ([]*frame.Frame, error) {
 	if err := b.checkStoredHere(name); err != nil {
 		return nil, err
 	}
-	msgs, err := askOwner(b, name, func(d *dispatch.Dispatcher, done func([]dest.Message)) { done(d.Peek(name, pageSize(limit))) })
+	msgs, err := askOwner(b, name, func(d *dispatch.Dispatcher, done func([]dest.Message)) {
+		done(d.Owner().Table.Peek(name, pageSize(limit)))
+	})
 	var frames []*frame.Frame
 	for _, m := range msgs {
 		body := bytes.Index(m.Data, []byte("\n\n")) + 2
@@ -106,4 +109,8 @@ func (b *Broker) checkStoredHere(name string) error {
 		return fmt.Errorf("the messages of the shared queue %q are in JetStream, so use NATS's tools: %w", name, errors.ErrUnsupported)
 	}
 	return nil
+}
+
+func walkDestinations(d *dispatch.Dispatcher, visit func(dest.Status), done func()) {
+	d.Owner().Walk(visit, done)
 }

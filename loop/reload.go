@@ -7,6 +7,7 @@ import (
 
 	"xtomp/conf"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // Reload puts a new configuration into force without dropping a connection,
@@ -25,7 +26,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	}
 	old := b.settings.Load()
 	kept := keepDestinations(old.Config, cfg)
-	settings := dispatch.NewSettings(cfg)
+	settings := route.NewSettings(cfg)
 	if err := checkReload(old, settings); err != nil {
 		return err
 	}
@@ -39,7 +40,9 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	b.settings.Store(settings)
 	b.tls.Store(tlsConfig)
 	b.limitSessions(cfg)
-	b.tellLoops(func(d *dispatch.Dispatcher) { d.Configure(settings) })
+	surveyLoops(b, func(d *dispatch.Dispatcher, done func(struct{})) {
+		d.Configure(settings, func() { done(struct{}{}) })
+	})
 	b.stats.reload()
 	return nil
 }
@@ -59,7 +62,7 @@ func keepDestinations(old, next *conf.Config) (kept []string) {
 }
 
 // checkReload refuses the changes that need a restart.
-func checkReload(old, next *dispatch.Settings) error {
+func checkReload(old, next *route.Settings) error {
 	var changed string
 	switch {
 	case !slices.Equal(old.Listen, next.Listen):

@@ -10,6 +10,8 @@ import (
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/owner"
+	"xtomp/loop/internal/route"
 )
 
 // stats is the state of the reports to /xtomp/stat.
@@ -65,8 +67,8 @@ func (s *stats) reload() {
 }
 
 func (b *Broker) reportStats() {
-	found := slices.Concat(surveyLoops(b, (*dispatch.Dispatcher).SurveyStats)...)
-	slices.SortFunc(found, func(a, b dispatch.Stat) int { return strings.Compare(a.Name, b.Name) })
+	found := slices.Concat(surveyLoops(b, func(d *dispatch.Dispatcher, done func([]owner.Stat)) { d.Owner().SurveyStats(done) })...)
+	slices.SortFunc(found, func(a, b owner.Stat) int { return strings.Compare(a.Name, b.Name) })
 	totals := b.totals()
 
 	for some := range slices.Chunk(found, 256) {
@@ -85,7 +87,7 @@ func (b *Broker) reportStats() {
 
 // publishStats waits for every loop, since no credit holds back the broker's own messages.
 func (b *Broker) publishStats(reports ...any) {
-	toLog := b.settings.Load().Kind(dispatch.StatTopic) == ""
+	toLog := b.settings.Load().Kind(route.StatTopic) == ""
 	var msgs []dest.Message
 	for _, report := range reports {
 		f := &frame.Frame{Command: frame.Send}
@@ -94,13 +96,13 @@ func (b *Broker) publishStats(reports ...any) {
 			b.log.Info().RawJSON("stat", f.Body).Msg("stats")
 			continue
 		}
-		m := dest.Encode([]byte(dispatch.StatTopic), f.Add("content-type", "application/json"))
+		m := dest.Encode([]byte(route.StatTopic), f.Add("content-type", "application/json"))
 		msgs = append(msgs, m)
 	}
 	b.tellLoops(func(d *dispatch.Dispatcher) {
 		if d == b.group.Loops()[0] {
 			for _, m := range msgs {
-				d.Inject(dispatch.StatTopic, m)
+				d.Owner().Inject(route.StatTopic, m)
 			}
 		}
 	})

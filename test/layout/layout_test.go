@@ -13,9 +13,9 @@ import (
 
 const root = "../.."
 
-// leaves import nothing of this module, and the broker's packages may import them.
+// leaves import nothing of this module but limits and each other, and the broker's packages may import them.
 const leaves = `internal/auth internal/bare internal/certs internal/fifo internal/logging
-	internal/names internal/shrink internal/timers internal/version internal/ws `
+	internal/memory internal/names internal/selector internal/shrink internal/timers internal/version internal/work internal/ws `
 
 // mayImport lists what each part of the tree may import, beside the packages
 // beneath it. A part that is not here must be a leaf. Tests are free.
@@ -85,7 +85,9 @@ func TestImportsPointOneWay(t *testing.T) {
 	for dir, paths := range imports(t) {
 		part := partOf(dir)
 		allowed, listed := mayImport[part]
-		if !listed && !slices.Contains(strings.Fields(leaves), part) {
+		if slices.Contains(strings.Fields(leaves), part) {
+			allowed = leaves + "limits"
+		} else if !listed {
 			t.Errorf("%s has no rule", part)
 		}
 		for _, path := range paths {
@@ -96,6 +98,38 @@ func TestImportsPointOneWay(t *testing.T) {
 				if within(path, library) && dir != home {
 					t.Errorf("%s imports %s, which is for %s alone", dir, path, home)
 				}
+			}
+		}
+	}
+}
+
+// core lists which of the packages in loop/internal each of them may import.
+// So an owner cannot see a connection, nor an output a session.
+var core = map[string]string{
+	"route":      "",
+	"mail":       "route",
+	"owner":      "route mail",
+	"shared":     "route mail owner",
+	"output":     "",
+	"dispatch":   "route mail owner shared output",
+	"reactor":    "",
+	"realip":     "",
+	"simulation": "",
+}
+
+func TestTheCoreHasWalls(t *testing.T) {
+	for dir, paths := range imports(t) {
+		name, inCore := strings.CutPrefix(dir, "loop/internal/")
+		if !inCore {
+			continue
+		}
+		allowed, listed := core[name]
+		if !listed {
+			t.Errorf("%s has no rule", dir)
+		}
+		for _, path := range paths {
+			if other, ok := strings.CutPrefix(path, "xtomp/loop/internal/"); ok && !slices.Contains(strings.Fields(allowed), other) {
+				t.Errorf("%s may not import %s", name, other)
 			}
 		}
 	}

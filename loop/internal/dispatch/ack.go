@@ -5,20 +5,22 @@ import (
 
 	"xtomp/frame"
 	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
 )
 
 // A heldAck is an ACK or NACK that has not gone to its owner yet.
 type heldAck struct {
-	kind    opKind
+	kind    mail.Kind
 	seq, id uint64
 }
 
 func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
-	name, present := ackID(f, c.version)
+	name, present := ackID(f, c.out.Version)
 	if !present {
 		return limits.IDRequired.Errorf("%s needs an id or message-id header", f.Command)
 	}
-	if err := checkLength("id", name); err != nil {
+	if err := route.CheckLength("id", name); err != nil {
 		return err
 	}
 	id, ok := frame.Number(name)
@@ -26,19 +28,19 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 		return nil // it names no message that the connection holds
 	}
 
-	a := heldAck{kind: opAck, seq: c.seq, id: uint64(id)}
+	a := heldAck{kind: mail.Ack, seq: c.seq, id: uint64(id)}
 	if f.Command == frame.Nack {
-		a.kind = opNack
+		a.kind = mail.Nack
 		if requeue, _ := f.Get("requeue"); string(requeue) == "false" {
-			a.kind = opReject
+			a.kind = mail.Reject
 		}
 	}
-	switch s := c.session; {
+	switch w := c.work; {
 	case tx != nil:
 		c.chargeTransaction(tx, 64)
 		tx.acks = append(tx.acks, a)
-	case s.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend():
-		s.heldAcks.Push(a)
+	case w.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend():
+		w.heldAcks.Push(a)
 	default:
 		c.passOn(a)
 	}
@@ -50,9 +52,9 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 // are held rather than parked so that the SENDs behind them need not wait.
 func (c *Conn) firstUnacceptedSend() uint64 {
 	owners, first := c.subs.ackOwners(), uint64(math.MaxUint64)
-	for _, f := range c.session.flights {
+	for _, f := range c.work.flights {
 		if f.sends && (len(owners) != 1 || owners[0].owner != f.owner) {
-			first = min(first, f.first)
+			first = min(first, f.First)
 		}
 	}
 	return first
@@ -60,12 +62,13 @@ func (c *Conn) firstUnacceptedSend() uint64 {
 
 // releaseAcks passes on the held ACKs whose earlier SENDs have been accepted.
 func (c *Conn) releaseAcks() {
-	s := c.session
-	if s.heldAcks.Len() == 0 {
+	w := c.work
+	if w.heldAcks.Len() == 0 {
 		return
 	}
-	for limit := c.firstUnacceptedSend(); s.heldAcks.Len() > 0 && s.heldAcks.At(0).seq < limit; {
-		if a := s.heldAcks.Pop(); s.end == nil || a.seq < s.end.at {
+	for limit := c.firstUnacceptedSend(); w.heldAcks.Len() > 0 && w.heldAcks.At(0).seq < limit; {
+		a := w.heldAcks.Pop()
+		if w.end == nil || a.seq < w.end.at {
 			c.passOn(a)
 		}
 	}
@@ -74,6 +77,6 @@ func (c *Conn) releaseAcks() {
 // passOn gives an ACK to each owner that may know the id, which is nearly always one.
 func (c *Conn) passOn(a heldAck) {
 	for _, at := range c.subs.ackOwners() {
-		c.batchFor(at.owner, a.seq).acknowledge(a)
+		c.batchFor(at.owner, a.seq).Acknowledge(a.kind, a.seq, a.id)
 	}
 }

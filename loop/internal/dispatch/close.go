@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"net"
 	"time"
 
@@ -50,15 +49,16 @@ func (c *Conn) fail(seq uint64, err *limits.Error) { c.finish(end{at: seq, err: 
 // cut ends the connection for no fault of any frame, and frees its backlog at once.
 func (c *Conn) cut(err *limits.Error) {
 	c.muted = true
-	c.weed(func(e *entry) bool { return e.sub != nil })
+	c.out.DropMessages()
+	c.sweep()
 	c.fail(c.seq+1, err)
 }
 
 // cutInFrame is cut, with the receipt of any unfinished frame named in the ERROR.
 func (c *Conn) cutInFrame(err *limits.Error) {
-	if s := c.session; s != nil && s.parser != nil && c.state == open {
-		if id, asked := s.parser.Head().Get("receipt"); asked && len(id) <= limits.NameCeiling {
-			s.receipts.Push(receipt{c.seq + 1, string(id)})
+	if w := c.work; w != nil && w.parser != nil && c.state == open {
+		if id, asked := w.parser.Head().Get("receipt"); asked && len(id) <= limits.NameCeiling {
+			w.receipts.Push(receipt{c.seq + 1, string(id)})
 		}
 	}
 	c.cut(err)
@@ -66,12 +66,12 @@ func (c *Conn) cutInFrame(err *limits.Error) {
 
 // finish starts the close. Of several ends, the one at the earliest frame counts.
 func (c *Conn) finish(e end) {
-	if c.state > ending || c.state == ending && e.at >= c.session.end.at {
+	if c.state > ending || c.state == ending && e.at >= c.work.end.at {
 		return
 	}
-	s := c.needSession()
-	c.state, s.end = ending, &e
-	s.parser, s.parked, s.unparsed = nil, nil, nil
+	w := c.needWork()
+	c.state, w.end = ending, &e
+	w.parser, w.parked, w.unparsed = nil, nil, nil
 	c.stopHoldingUp()
 	c.poke()
 }
@@ -80,7 +80,7 @@ func (c *Conn) endOfInput() {
 	e := end{at: c.seq + 1, reason: reasonClosed}
 	if c.ws != nil && c.ws.violation != "" {
 		e.reason, e.cause = reasonWebSocket, c.ws.violation
-	} else if c.session != nil && c.session.parser != nil {
+	} else if c.work != nil && c.work.parser != nil {
 		e.reason, e.cause = reasonTruncated, "the connection ended in the middle of a frame"
 	}
 	c.finish(e)
@@ -88,25 +88,23 @@ func (c *Conn) endOfInput() {
 
 // sayGoodbye adds the last frame to the output, once everything has settled.
 func (c *Conn) sayGoodbye() {
-	d, s := c.d, c.session
-	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: s.end.reason, Cause: s.end.cause}
+	d, w := c.d, c.work
+	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: w.end.reason, Cause: w.end.cause}
 	if c.identity != nil {
 		report.User = c.identity.User
 	}
-	if err := s.end.err; err != nil {
+	if err := w.end.err; err != nil {
 		report.Reason, report.Cause = string(err.Word), err.Cause
 		f := ErrorFrame(err)
-		if s.receipts.Len() > 0 && s.receipts.At(0).seq == s.end.at {
-			f.Add("receipt-id", s.receipts.At(0).id)
+		if w.receipts.Len() > 0 && w.receipts.At(0).seq == w.end.at {
+			f.Add("receipt-id", w.receipts.At(0).id)
 		}
 		if c.ws == nil || c.ws.upgrade == nil {
 			c.replyFrame(f)
 		}
 	}
-	c.closeWebSocket(s.end.err)
-	for _, tx := range s.transactions {
-		c.endTransaction(tx)
-	}
+	c.closeWebSocket(w.end.err)
+	c.endTransactions()
 	c.state, c.wrote = flushing, d.now
 	d.group.Sessions.Add(-1)
 	d.counts.Closes[report.Reason]++
@@ -117,7 +115,8 @@ func (c *Conn) sayGoodbye() {
 // ErrorFrame returns the ERROR that tells a client of a refusal.
 func ErrorFrame(err *limits.Error) *frame.Frame {
 	f := &frame.Frame{Command: frame.Error, Body: []byte(err.Cause)}
-	if f.Add("message", string(err.Word)); err == errNoVersion {
+	f.Add("message", string(err.Word))
+	if err == errNoVersion {
 		f.Add("version", "1.0,1.1,1.2")
 	}
 	return f
@@ -125,10 +124,13 @@ func ErrorFrame(err *limits.Error) *frame.Frame {
 
 // finishClosing is advance for a connection that has said goodbye.
 func (c *Conn) finishClosing() {
-	if c.state == flushing && c.out.Len() == 0 && c.socket.CloseWrite() {
-		c.state, c.heard, c.wrote = lingering, c.d.now, c.d.now
+	if c.state == flushing && c.out.Empty() {
+		shut := c.socket.CloseWrite()
+		if shut {
+			c.state, c.heard, c.wrote = lingering, c.d.now, c.d.now
+		}
 	}
-	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.gone) || c.broken) {
+	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.gone) || c.out.Broken()) {
 		c.close()
 	}
 	c.schedule()
@@ -144,13 +146,11 @@ func (c *Conn) close() {
 
 func (c *Conn) free() {
 	d := c.d
-	c.muted = true
 	c.dropOutput()
+	c.endTransactions()
 	c.recharge()
 	d.deadlines.Set(&c.deadline, 0)
-	delete(d.conns, c.id)
+	d.conns.remove(c)
 	c.socket.Close()
 	d.group.Sockets.Add(-1)
 }
-
-func byID(a, b *Conn) int { return cmp.Compare(a.id, b.id) }

@@ -1,13 +1,13 @@
 package dispatch
 
 import (
-	"slices"
 	"time"
 
-	"xtomp/frame"
 	"xtomp/internal/auth"
-	"xtomp/internal/fifo"
+	"xtomp/internal/memory"
 	"xtomp/internal/timers"
+	"xtomp/limits"
+	"xtomp/loop/internal/output"
 )
 
 // A state is how far a connection has come. It only ever rises.
@@ -24,43 +24,33 @@ const (
 )
 
 // A Conn is one client. An idle one is kept small: what only a busy client
-// needs is in a session, which it holds for just that long.
+// needs is in its pending work, which it holds for just that long.
 type Conn struct {
 	// What fan-out touches comes first, to share cache lines.
-	out     fifo.Queue[entry]
-	pending int // bytes in out that count toward max_pending
-	state   state
-	version frame.Version
-	dirty   [bulk + 1]bool // it is waiting in that line
-	blocked bool           // the socket is full
-	wary    bool           // it has been full since its output was last empty
-	slack   bool           // it filled only just now, and may take a little more
-	muted   bool           // it gets no more deliveries
-	broken  bool           // a write failed, so output is thrown away
-	stale   bool           // out has entries of subscriptions that have ended
+	state state
+	dirty [bulk + 1]bool // it is waiting in that line
+	muted bool           // it gets no more deliveries
+	slack bool           // its socket filled only just now, and may take a little more
 
-	web    bool // web_read_block and web_write_block apply
-	poked  bool
-	paused bool
-	eof    bool // no input will follow what is held
-	spoke  bool // it has sent something
-	pinged bool // it is silent, and has been given a last chance
+	web       bool // web_read_block and web_write_block apply
+	poked     bool
+	paused    bool
+	eof       bool  // no input will follow what is held
+	spoke     bool  // it has sent something
+	pinged    bool  // it is silent, and has been given a last chance
+	postponed uint8 // how often a deadline has waited for its input to be read
 
+	out      output.Queue
 	d        *Dispatcher
 	socket   Socket
 	id       uint64
 	ws       *webSocket
 	identity *auth.Identity
 	subs     subscriptions
-	session  *session
-	lag      *lag
-
-	seq     uint64 // frames read
-	offset  int    // bytes of the first frame in out that are written
-	replies int    // the part of pending that is not messages
-	lent    int    // the part of pending that queues still hold
-	replay  int    // bytes of history in out, which are no part of pending
-	charged int    // its own memory, as the budget knows it
+	work     *pendingWork
+	extra    *extra
+	seq      uint64         // frames read
+	account  memory.Account // has what it keeps for itself
 
 	opened, heard, wrote time.Duration // when it connected, last sent and last took bytes
 	beatEvery, patience  time.Duration // its heart-beats: how often ours go out, how long it may be silent
@@ -68,35 +58,36 @@ type Conn struct {
 	deadline             timers.Timer[*Conn]
 }
 
+// extra is the state that few connections ever need, and those keep to their end.
+type extra struct {
+	lag    *lag
+	recent *recentTargets
+	hoard  *hoard
+}
+
+func (c *Conn) needExtra() *extra {
+	if c.extra == nil {
+		c.extra = new(extra)
+	}
+	return c.extra
+}
+
 // Open adds a client to the loop. web says whether its listener makes it a web client.
 func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
-	d.readClock()
-	// An id tells which loop has the connection.
-	id := d.group.connectionIDs.Add(1)*uint64(len(d.group.loops)) + uint64(d.index)
-	c := &Conn{d: d, socket: socket, id: id, web: web, opened: d.now, heard: d.now, wrote: d.now}
+	g, now := d.group, d.readClock()
+	c := &Conn{
+		d: d, socket: socket, id: g.layout.Session(g.connectionIDs.Add(1), d.index), web: web,
+		account: memory.Open(&g.Memory, limits.Working), opened: now, heard: now, wrote: now,
+	}
 	c.deadline.Value = c
-	d.conns[id] = c
+	d.conns.add(c)
 	d.counts.Opened++
 	c.schedule()
-	if d.alarm <= d.now || c.deadline.Due() < d.alarm {
+	if d.alarm <= now || c.deadline.Due() < d.alarm {
 		d.host.Wake()
 	}
 	return c
 }
-
-// connsWhere returns the loop's connections that pass a test, oldest first, so
-// that what is done to them does not depend on the order of a map.
-func (d *Dispatcher) connsWhere(test func(*Conn) bool) (found []*Conn) {
-	for _, c := range d.conns {
-		if test(c) {
-			found = append(found, c)
-		}
-	}
-	slices.SortFunc(found, byID)
-	return found
-}
-
-func (g *Group) loopOf(connection uint64) int { return int(connection % uint64(len(g.loops))) }
 
 // Received takes input from the socket, and may overwrite it.
 func (c *Conn) Received(in []byte) {
@@ -105,7 +96,7 @@ func (c *Conn) Received(in []byte) {
 	defer c.contain()
 	c.heard, c.pinged = d.readClock(), false
 	d.counts.BytesIn += uint64(len(in))
-	d.reading += writeEffort + len(in)/8
+	d.meter.Spend(output.CallEffort + len(in)/8)
 	// A read that slips past the pause of a drain could reach subscribers who have gone.
 	if c.state < ending && !c.eof && !d.draining {
 		c.take(c.unwrap(in))
@@ -124,8 +115,8 @@ func (c *Conn) Ended() {
 
 // Writable says that the socket has room again. A turn must follow.
 func (c *Conn) Writable() {
-	c.blocked = false
-	if c.pending+c.replay > c.lent+c.replies {
+	c.out.Blocked = false
+	if c.out.Topical() > 0 {
 		c.markDirty(bulk)
 	} else {
 		c.markDirty(express)
@@ -142,10 +133,10 @@ func (c *Conn) poke() {
 }
 
 func (d *Dispatcher) advancePoked() {
-	for n := d.poked.Len(); n > 0; n-- {
+	for n := d.poked.Len(); n > 0 && !d.meter.Exhausted(); n-- {
 		c := d.poked.Pop()
 		c.poked = false
-		d.effort += letterEffort
+		d.meter.Spend(stepEffort)
 		c.advance()
 	}
 }
@@ -153,12 +144,13 @@ func (d *Dispatcher) advancePoked() {
 // advance takes every step that the connection was waiting to take.
 func (c *Conn) advance() {
 	defer c.contain()
+	c.sweep()
 	if c.state >= flushing {
 		c.finishClosing()
 		return
 	}
-	if c.session != nil {
-		c.decideCommit()
+	if c.work != nil {
+		c.advanceCommit()
 		c.releaseAcks()
 		c.resume()
 	}
@@ -170,7 +162,7 @@ func (c *Conn) advance() {
 	}
 	c.sendBatches()
 	c.sendReceipts()
-	if c.state == ending && c.settled() {
+	if c.state == ending && c.settled() && c.subs.count() == 0 {
 		c.sayGoodbye()
 	}
 	c.endEvent()
@@ -178,7 +170,7 @@ func (c *Conn) advance() {
 
 // endEvent ends every event on a connection.
 func (c *Conn) endEvent() {
-	c.putSessionAway()
+	c.putWorkAway()
 	c.recharge()
 	c.throttle()
 	c.schedule()

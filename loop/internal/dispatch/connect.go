@@ -9,6 +9,7 @@ import (
 	"xtomp/internal/auth"
 	"xtomp/internal/version"
 	"xtomp/limits"
+	"xtomp/loop/internal/route"
 )
 
 var errNoVersion = limits.Syntax.Errorf("accept-version offers none of 1.0, 1.1 and 1.2")
@@ -24,7 +25,7 @@ func (c *Conn) connect(f *frame.Frame) *limits.Error {
 		return limits.Syntax.Errorf("this connection has sent CONNECT already")
 	}
 	settings := c.d.settings
-	t, err := settings.negotiate(f)
+	t, err := negotiate(settings, f)
 	if err != nil {
 		return err
 	}
@@ -34,7 +35,7 @@ func (c *Conn) connect(f *frame.Frame) *limits.Error {
 }
 
 func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
-	d, policy, now := c.d, c.d.settings.policy, c.d.host.Now()
+	d, policy, now := c.d, c.d.settings.Policy, c.d.host.Now()
 	if !policy.Slow() {
 		identity, ok := policy.Login(login, passcode, now)
 		return c.finishLogin(t, identity, ok)
@@ -47,7 +48,8 @@ func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
 				return
 			}
 			var err *limits.Error
-			if c.state = greeting; policy == d.settings.policy {
+			c.state = greeting
+			if policy == d.settings.Policy {
 				err = c.finishLogin(t, identity, ok)
 			} else {
 				err = c.logIn(t, login, passcode) // a reload came between
@@ -67,13 +69,13 @@ func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
 func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Error {
 	settings := c.d.settings
 	switch {
-	case !ok && settings.policy.TokensOnly():
+	case !ok && settings.Policy.TokensOnly():
 		return limits.BadToken.Errorf("the token is missing, not signed with secret, or older than secret_timeout")
 	case !ok:
 		return limits.BadLogin.Errorf("login or passcode is missing or wrong")
 	}
-	c.state, c.identity, c.version = open, identity, t.version
-	c.beatEvery, c.patience = t.send/2, time.Duration(min(float64(t.receive)*settings.HeartBeatGrace, float64(forever)))
+	c.state, c.identity, c.out.Version = open, identity, t.version
+	c.beatEvery, c.patience = t.send/2, time.Duration(min(float64(t.receive)*settings.HeartBeatGrace, float64(route.Forever)))
 	c.d.deadlines.Set(&c.deadline, 0) // so that an idle client never wakes the loop
 
 	// Garbage made here would lie between the connections, and keep their pages resident.
@@ -84,7 +86,7 @@ func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Er
 	return nil
 }
 
-func (s *Settings) negotiate(f *frame.Frame) (t terms, err *limits.Error) {
+func negotiate(s *route.Settings, f *frame.Frame) (t terms, err *limits.Error) {
 	if s.Compat {
 		if t.version, err = chooseVersion(f); err != nil {
 			return t, err
@@ -97,7 +99,7 @@ func (s *Settings) negotiate(f *frame.Frame) (t terms, err *limits.Error) {
 	first, second, _ := bytes.Cut(value, []byte(","))
 	promised, ok1 := frame.Number(first)
 	wanted, ok2 := frame.Number(second)
-	t.receive, t.send = milliseconds(promised), milliseconds(wanted)
+	t.receive, t.send = route.Milliseconds(promised), route.Milliseconds(wanted)
 	switch {
 	case !ok1 || !ok2:
 		return t, limits.BadHeartBeat.Errorf("heart-beat %.40q is not two numbers and a comma", value)
@@ -125,11 +127,4 @@ func chooseVersion(f *frame.Frame) (frame.Version, *limits.Error) {
 		}
 	}
 	return 0, errNoVersion
-}
-
-// forever caps the times that clients give, so that adding them cannot overflow.
-const forever = 100 * 365 * 24 * time.Hour
-
-func milliseconds(n int64) time.Duration {
-	return time.Duration(min(n, forever.Milliseconds())) * time.Millisecond
 }

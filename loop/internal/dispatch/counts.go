@@ -2,16 +2,15 @@ package dispatch
 
 import (
 	"maps"
+	"time"
 
-	"xtomp/dest"
+	"xtomp/loop/internal/owner"
 )
 
 // Counts are one loop's totals since it started.
 type Counts struct {
 	// Counts are for the destinations that the loop owns.
-	dest.Counts
-	// Borrowed is the part of Depth that the cluster keeps too.
-	Borrowed int
+	owner.Counts
 	// Opened connections, of which Connections are still there.
 	Opened      uint64
 	Connections int
@@ -21,16 +20,38 @@ type Counts struct {
 	Delivered, Dropped uint64
 	// Writes are calls on sockets.
 	Writes, BytesIn, BytesOut uint64
+	// LongestTurn is the longest of the last minute or two.
+	LongestTurn time.Duration
 }
 
-// Counts returns the loop's totals. It must be called on the loop.
+// Counts returns the loop's totals.
 func (d *Dispatcher) Counts() Counts {
-	counts := d.counts
-	counts.Counts, counts.Connections, counts.Closes = d.table.Counts, len(d.conns), maps.Clone(counts.Closes)
-	// What never reached the table is counted here.
-	counts.Accepted, counts.Discarded = counts.Accepted+d.counts.Accepted, counts.Discarded+d.counts.Discarded
-	if d.shared != nil {
-		counts.Borrowed, counts.Depth = len(d.shared.loans), counts.Depth+d.shared.letters.waiting.Len()
-	}
+	counts, out := d.counts, d.writer.Counts
+	counts.Counts, counts.Connections, counts.Closes = d.owner.Counts(), d.conns.len(), maps.Clone(counts.Closes)
+	counts.Delivered, counts.Writes, counts.BytesOut = out.Delivered, out.Writes, out.BytesOut
+	counts.LongestTurn = d.longest.recent(d.now)
 	return counts
+}
+
+// longestTurn keeps the longest turn of this minute and of the one before. A
+// scraper that comes once a minute sees every stall, and an old one is forgotten.
+type longestTurn struct {
+	minute         time.Duration
+	this, previous time.Duration
+}
+
+func (l *longestTurn) note(began, ended time.Duration) {
+	switch minute := ended / time.Minute; minute {
+	case l.minute:
+	case l.minute + 1:
+		*l = longestTurn{minute: minute, previous: l.this}
+	default:
+		*l = longestTurn{minute: minute}
+	}
+	l.this = max(l.this, ended-began)
+}
+
+func (l *longestTurn) recent(now time.Duration) time.Duration {
+	l.note(now, now)
+	return max(l.this, l.previous)
 }

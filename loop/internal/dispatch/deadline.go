@@ -14,15 +14,27 @@ import (
 
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
-	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline())
+	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline(), c.lagDeadline())
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
 	}
 }
 
+// A client is not late if what it sent is waiting to be read: that is the broker's
+// own delay. Its deadline then waits for the read, but not for ever, since a
+// client could keep input coming and never finish its frame.
+const postponement, maxPostponements = 10 * time.Millisecond, 100
+
 func (c *Conn) checkDeadlines() {
 	d := c.d
 	passed := func(due time.Duration) bool { return due != 0 && due <= d.now }
+	if !passed(c.frameDeadline()) && !passed(c.silenceDeadline()) {
+		c.postponed = 0
+	} else if c.postponed < maxPostponements && c.socket.Unread() > 0 {
+		c.postponed++
+		d.deadlines.Set(&c.deadline, d.now+postponement)
+		return
+	}
 	switch {
 	case passed(c.closeDeadline()):
 		c.stopWaiting()
@@ -38,8 +50,11 @@ func (c *Conn) checkDeadlines() {
 		c.cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
 	case passed(c.slackDeadline()):
 		c.flush()
+	case passed(c.lagDeadline()):
+		c.reviewLag()
 	case passed(c.beatDeadline()):
-		if c.beaten = d.now; c.out.Len() == 0 {
+		c.beaten = d.now
+		if c.out.Empty() {
 			c.reply([]byte("\n"))
 		}
 	}
@@ -48,11 +63,11 @@ func (c *Conn) checkDeadlines() {
 
 // frameDeadline is when CONNECT, or the frame that has begun, must be complete.
 func (c *Conn) frameDeadline() time.Duration {
-	switch s := c.session; {
+	switch w := c.work; {
 	case c.state < open:
 		return c.opened + c.d.settings.Timeout
-	case c.state == open && !c.paused && s != nil && s.parser != nil:
-		return s.frameStart + c.d.settings.Timeout
+	case c.state == open && !c.paused && w != nil && w.parser != nil:
+		return w.frameStart + c.d.settings.Timeout
 	}
 	return 0
 }
@@ -75,7 +90,7 @@ func (c *Conn) beatDeadline() time.Duration {
 // little room as what was in flight arrives, too little to report. Were that
 // found only at max_pending, a reader long stalled would seem to have just read.
 func (c *Conn) slackDeadline() time.Duration {
-	if !c.slack || !c.blocked || c.state == closed {
+	if !c.slack || !c.out.Blocked || c.state == closed {
 		return 0
 	}
 	return c.wrote + c.d.paceInterval()

@@ -1,6 +1,9 @@
 package dispatch
 
-import "xtomp/internal/fifo"
+import (
+	"xtomp/internal/fifo"
+	"xtomp/loop/internal/mail"
+)
 
 // Connections with output wait in line, and are flushed after the mail, a slice
 // at a time. Whatever arrives meanwhile joins the outputs that are still
@@ -28,11 +31,11 @@ type writeLine struct {
 // A credit is owed to a publisher once its line has served so many.
 type credit struct {
 	after  uint64
-	flight *flight
+	flight *mail.Flight
 }
 
 func (c *Conn) markDirty(p priority) {
-	if !c.dirty[p] && !c.blocked {
+	if !c.dirty[p] && !c.out.Blocked {
 		c.dirty[p] = true
 		c.d.lines[p].waiting.Push(c)
 	}
@@ -41,29 +44,30 @@ func (c *Conn) markDirty(p priority) {
 // creditAfterFlush pays a flight once each subscriber here has been offered its
 // messages. Paying on append would let publishers outrun the loop's own writes
 // and make healthy subscribers look slow.
-func (d *Dispatcher) creditAfterFlush(f *flight, p priority) {
+func (d *Dispatcher) creditAfterFlush(f *mail.Flight, p priority) {
 	l := &d.lines[p]
 	l.credits.Push(credit{after: l.served + uint64(l.waiting.Len()), flight: f})
 }
 
 // flushDirty gives each line half of a slice, and what the other leaves.
 func (d *Dispatcher) flushDirty(slice int) {
-	d.flushLine(express, slice/2)
-	d.flushLine(bulk, max(d.effort+slice/2, slice))
-	d.flushLine(express, slice)
+	end := d.meter.Spent() + slice
+	d.flushLine(express, end-slice/2)
+	d.flushLine(bulk, max(d.meter.Spent()+slice/2, end))
+	d.flushLine(express, end)
 }
 
-func (d *Dispatcher) flushLine(p priority, untilEffort int) {
+func (d *Dispatcher) flushLine(p priority, untilSpent int) {
 	l := &d.lines[p]
-	for l.waiting.Len() > 0 && d.effort < untilEffort {
+	for l.waiting.Len() > 0 && d.meter.Spent() < untilSpent {
 		c := l.waiting.Pop()
 		c.dirty[p] = false
 		l.served++
-		d.effort++
+		d.meter.Spend(1)
 		c.flush()
 	}
 	for l.credits.Len() > 0 && l.credits.At(0).after <= l.served {
-		d.pay(l.credits.Pop().flight)
+		l.credits.Pop().flight.Release(d.port)
 	}
 }
 

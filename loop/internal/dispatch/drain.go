@@ -9,7 +9,8 @@ import "xtomp/limits"
 // had its effect. Call it until it does.
 func (d *Dispatcher) StopReading() (settled bool) {
 	d.draining, settled = true, true
-	for _, c := range d.conns {
+	d.owner.Drain()
+	for c := range d.conns.all() {
 		c.throttle()
 		taking := c.state == open || c.state == ending
 		settled = settled && (!taking || c.settled() && !c.waiting())
@@ -20,16 +21,18 @@ func (d *Dispatcher) StopReading() (settled bool) {
 // Dismiss has each connection told of the shutdown once its output is written,
 // and reports whether all have gone. Call it until they have.
 func (d *Dispatcher) Dismiss() (gone bool) {
-	for _, c := range d.connsWhere(func(c *Conn) bool { return c.state < ending || c.state == lingering }) {
-		c.fail(c.seq+1, errShutdown)
-		c.schedule() // lingering is shorter now
+	for c := range d.conns.all() {
+		if c.state < ending || c.state == lingering {
+			c.fail(c.seq+1, errShutdown)
+			c.schedule() // lingering is shorter now
+		}
 	}
-	return len(d.conns) == 0
+	return d.conns.len() == 0
 }
 
 // Abandon closes the connections that are left, with the ERROR if it fits.
 func (d *Dispatcher) Abandon() {
-	for _, c := range d.conns {
+	for c := range d.conns.all() {
 		c.cut(errShutdown)
 		c.advance()
 		c.flush()

@@ -1,44 +1,39 @@
 package dispatch
 
-import "sort"
-
-const (
-	// A write is at most this large. A socket that was full is offered less,
-	// since what it does not take was rendered for nothing.
-	largestWrite, cautiousWrite = 1 << 20, 128 << 10
-	// mostPerFlush keeps one fast reader with a long backlog from hogging the loop.
-	mostPerFlush = 4 << 20
+import (
+	"xtomp/frame"
+	"xtomp/internal/work"
+	"xtomp/loop/internal/mail"
 )
 
-// flush writes until the output is empty or the socket is full.
+// flush writes until the output is empty or the socket is full. A fast reader with
+// a long backlog gets half a slice, and then goes to the back of the line.
 func (c *Conn) flush() {
 	defer c.contain()
 	if c.state == closed {
 		return
 	}
-	hadReplies := c.replies > 0
-	if c.stale {
-		c.stale = false
-		c.weed(func(e *entry) bool { return e.sub != nil && e.sub.retired })
-	}
-	c.blocked = false
-	for total := 0; c.out.Len() > 0 && !c.blocked; {
-		if total >= mostPerFlush {
+	d, hadReplies, cost := c.d, c.out.Replies() > 0, c.out.Cost()
+	c.out.Blocked = false
+	for untilSpent := d.meter.Spent() + work.Slice/2; !c.out.Empty() && !c.out.Blocked; {
+		if d.meter.Spent() >= untilSpent {
 			c.markDirty(bulk)
 			break
 		}
-		total += c.write()
+		c.write()
 	}
 
-	if c.slack = c.blocked && c.wrote == c.d.now; c.slack {
+	c.slack = c.out.Blocked && c.wrote == d.now
+	if c.slack {
 		c.schedule()
 	}
-	if c.lag != nil {
+	if c.extra != nil {
 		c.catchUp()
 	}
-	if c.out.Len() == 0 && c.out.Cap() > 2*longOutput {
-		c.trim()
-	} else if hadReplies {
+	if c.out.Roomy() {
+		c.out.Trim()
+	}
+	if c.out.Cost() != cost {
 		c.recharge()
 	}
 	if c.state >= flushing || hadReplies && c.paused {
@@ -46,59 +41,64 @@ func (c *Conn) flush() {
 	}
 }
 
-// write makes one call on the socket, and returns how many bytes it took.
-func (c *Conn) write() int {
-	d, r, most := c.d, &c.d.rendering, largestWrite
-	if c.wary {
-		most = cautiousWrite
-	}
-	pieces := r.render(c, most)
-	n, err := c.socket.Write(pieces)
-	d.effort += writeEffort + n/32
-	d.counts.Writes++
+func (c *Conn) write() {
+	n, err := c.d.writer.Write(&c.out, c.socket)
 	if n > 0 {
-		c.wrote = d.now
-		d.counts.BytesOut += uint64(n)
+		c.wrote = c.d.now
 	}
-
-	frames := len(r.ends)
-	c.offset += n
-	if c.blocked = c.offset < r.size; c.blocked {
-		frames = sort.SearchInts(r.ends, c.offset+1)
-	}
-	if frames > 0 {
-		c.offset -= r.ends[frames-1]
-	}
-	c.written(frames)
-	c.wary = c.blocked || c.wary && c.out.Len() > 0
-
 	if err != nil {
 		// Input may still be waiting, so the connection lives until that ends.
-		c.broken, c.blocked = true, false
 		c.dropOutput()
 		c.poke()
 	}
-	return n
 }
 
-// written takes frames that are wholly written off the output.
-func (c *Conn) written(frames int) {
-	for d := c.d; frames > 0; {
-		e := c.out.At(0)
-		n := min(frames, int(e.to-e.from))
-		frames -= n
-		size := c.shorten(e, e.from+int32(n), e.to)
-		if s := e.sub; s != nil {
-			d.counts.Delivered += uint64(n)
-			if q := s.consumer; q != nil {
-				if q.messages == 0 {
-					d.reporting = append(d.reporting, s)
-				}
-				q.messages, q.bytes, q.finishing = q.messages+n, q.bytes+size, false
-			}
-		}
-		if e.from == e.to {
-			c.out.Pop()
-		}
+// dropOutput gives up on writing to the client.
+func (c *Conn) dropOutput() {
+	c.abandonUnfinished()
+	c.muted = true
+	c.out.Break()
+	c.sweep()
+}
+
+// sweep takes what has been withdrawn out of the output, or as much as the turn allows.
+func (c *Conn) sweep() {
+	if !c.out.Sweeping() {
+		return
 	}
+	d := c.d
+	more := d.meter.Run(func() bool { return c.out.Sweep(&d.meter) })
+	if more {
+		c.poke()
+	}
+	c.recharge()
+	c.catchUp()
+}
+
+// sendReports tells queues what their consumers' sockets have taken.
+func (d *Dispatcher) sendReports() {
+	for _, p := range d.writer.Progressed {
+		s := p.Local.(*subscription)
+		s.tell(mail.Written{Consumer: s.consumer, Messages: p.Messages, Bytes: p.Bytes})
+		p.Messages, p.Bytes = 0, 0
+	}
+	clear(d.writer.Progressed)
+	d.writer.Progressed = d.writer.Progressed[:0]
+}
+
+func (c *Conn) replyFrame(f *frame.Frame) {
+	c.d.scratch = f.Append(c.d.scratch[:0], c.out.Version)
+	c.reply(c.d.scratch)
+}
+
+// reply adds a copy of one frame, or of a heart-beat, to the output.
+func (c *Conn) reply(bytes []byte) {
+	c.out.Reply(bytes)
+	c.markDirty(express)
+}
+
+// replyRaw is reply for bytes that need no framing.
+func (c *Conn) replyRaw(bytes []byte) {
+	c.out.Raw(bytes)
+	c.markDirty(express)
 }

@@ -2,16 +2,20 @@ package dispatch
 
 import (
 	"crypto/rand"
-	"hash/crc32"
+	"math"
 	"net"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"xtomp/dest"
-	"xtomp/internal/names"
 	"xtomp/internal/uplink"
+	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/owner"
+	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/shared"
 )
 
 // A Host runs one dispatcher.
@@ -36,6 +40,10 @@ type Socket interface {
 	CloseWrite() bool
 	// Unsent returns the bytes that were taken and have not reached the client.
 	Unsent() int
+	// Unread returns the bytes that have arrived and have yet to be handed over.
+	Unread() int
+	// LimitUnsent has the socket take no more while it has about so many bytes to send.
+	LimitUnsent(bytes int)
 	// RemoteAddr returns the client's address.
 	RemoteAddr() net.Addr
 	// Close closes the socket.
@@ -56,7 +64,20 @@ type Hooks struct {
 	Link uplink.Link
 }
 
-// A Group is the dispatchers of one broker, and the counters that are all they share.
+// An Owner has the destinations of one loop, and takes the mail that is for them.
+// The methods are those of [owner.Owner].
+type Owner interface {
+	Configure(*route.Settings) work.Job
+	Advance(now time.Duration)
+	Receive(mail.Message) (more bool)
+	EndTurn() (due time.Duration)
+	Drain()
+	Counts() owner.Counts
+	Local() *owner.Owner
+}
+
+// A Group is the dispatchers of one broker, and the counters that are all they
+// share. Any goroutine may use it.
 type Group struct {
 	// Memory is max_memory, and Destinations is max_destinations.
 	Memory       limits.Budget
@@ -65,55 +86,75 @@ type Group struct {
 	// Take one of each for every [Dispatcher.Open]; the connection gives them back.
 	Sessions, Sockets limits.Quota
 
-	loops    []*Dispatcher
-	local    int // how many of them serve clients; in a cluster one more follows
-	hooks    Hooks
-	start    time.Time
-	epoch    string // tells this run's message ids from another's
-	replyKey []byte
+	loops  []*Dispatcher
+	layout route.Layout
+	node   uplink.Node
+	hooks  Hooks
+	start  time.Time
+	epoch  string // tells this run's message ids from another's
 
 	messageIDs    atomic.Uint64 // the next one
 	connectionIDs atomic.Uint64 // the last one
-	shedding      atomic.Bool   // a loop is making room under max_memory
+	surveying     atomic.Bool   // a loop is making room under max_memory
+	hoarded       atomic.Int64  // bytes in all hoards
 }
 
 // NewGroup returns one dispatcher for each host. With a link, the last is for
 // the shared destinations and takes no connections.
-func NewGroup(settings *Settings, hosts []Host, hooks Hooks) *Group {
-	g := &Group{hooks: hooks, start: hosts[0].Now(), replyKey: []byte(rand.Text())}
+func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
+	g := &Group{hooks: hooks, start: hosts[0].Now(), layout: route.Layout{Local: len(hosts)}}
 	g.epoch = strconv.FormatInt(g.start.UnixNano(), 10)
-	for i, host := range hosts {
-		g.loops = append(g.loops, newDispatcher(g, i, host, len(hosts)))
+	if hooks.Link != nil {
+		g.layout = route.Layout{Local: len(hosts) - 1, Clustered: true}
 	}
-	if g.local = len(hosts); hooks.Link != nil {
-		g.local--
-		g.loops[g.local].shared = newShared(g.loops[g.local], hooks.Link)
+	var wakers []func()
+	for _, host := range hosts {
+		wakers = append(wakers, host.Wake)
+	}
+	replyKey := []byte(rand.Text())
+	for i, port := range mail.Connect(wakers) {
+		g.loops = append(g.loops, g.newDispatcher(hosts[i], port, route.NewReplies(g.layout, g.epoch, replyKey)))
 	}
 	for _, d := range g.loops {
-		d.Configure(settings)
+		d.meter.Allow(math.MaxInt / 2) // nobody is waiting yet
+		d.Configure(settings, func() {})
+		d.turnEnded = d.meter.Spent()
 	}
 	return g
+}
+
+func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies) *Dispatcher {
+	d := &Dispatcher{
+		group: g, index: port.Index, host: host, port: port, replies: replies,
+		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()), pacers: map[string]*pacer{},
+	}
+	d.parser, d.writer.Work, d.counts.Closes = d.newParser(), &d.meter, map[string]uint64{}
+	loop := owner.Loop{
+		Layout: g.layout, Port: port, Work: &d.meter, Replies: replies,
+		Memory: &g.Memory, Destinations: &g.Destinations, MessageIDs: &g.messageIDs,
+		Audit: g.hooks.Audit, Recovered: d.recovered, Replied: d.replied,
+		Clock: func() (time.Time, time.Duration) {
+			now := host.Now()
+			return now, g.clock(now)
+		},
+	}
+	if d.index < g.layout.Local {
+		d.owner = owner.New(loop)
+	} else {
+		cluster := shared.New(loop, g.hooks.Link)
+		d.owner, g.node = cluster, cluster
+	}
+	return d
 }
 
 // Loops returns the dispatchers, in the order of their hosts.
 func (g *Group) Loops() []*Dispatcher { return g.loops }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// Node returns the group as its link sees it, and the epoch that names it.
+func (g *Group) Node() (uplink.Node, string) { return g.node, g.epoch }
 
-// ownerOf returns the loop that owns a destination.
-func (g *Group) ownerOf(name []byte, r *route) int {
-	if r.Shared {
-		return g.local
-	}
-	return g.localOwner(name, r.rule.Queue)
-}
+// Started returns when the group was made.
+func (g *Group) Started() time.Time { return g.start }
 
-// localOwner returns the loop for a local destination. Topics go by family, which
-// keeps a publisher's order across them and gives most patterns a single owner.
-func (g *Group) localOwner(name []byte, isQueue bool) int {
-	if !isQueue {
-		name = names.Family(name)
-	}
-	const goldenRatio = 2654435761 // mixes the checksum, whose bits are linear in the name's
-	return int(uint64(crc32.Checksum(name, castagnoli)*goldenRatio) * uint64(g.local) >> 32)
-}
+// clock starts from one second, so that no moment is the 0 that means never.
+func (g *Group) clock(t time.Time) time.Duration { return t.Sub(g.start) + time.Second }

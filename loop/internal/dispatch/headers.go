@@ -54,13 +54,6 @@ func ackID(f *frame.Frame, v frame.Version) (id []byte, present bool) {
 	return id, present
 }
 
-func checkLength(header string, value []byte) *limits.Error {
-	if len(value) > limits.NameCeiling {
-		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)
-	}
-	return nil
-}
-
 // numberHeader reads an optional header that must be a plain decimal.
 func numberHeader(f *frame.Frame, header string) (n int64, present bool, err *limits.Error) {
 	value, present := f.Get(header)

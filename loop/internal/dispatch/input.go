@@ -4,7 +4,9 @@ import (
 	"cmp"
 
 	"xtomp/frame"
+	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/route"
 )
 
 const (
@@ -21,6 +23,9 @@ const (
 	strangerHeaderSize = 16 << 10
 	// idleBodySize bounds the body of a frame that has no use for one.
 	idleBodySize = 4 << 10
+
+	// frameEffort is the effort of parsing and handling a frame, apart from its bytes.
+	frameEffort = 10
 )
 
 // errWait says that a frame cannot be handled until earlier ones have settled.
@@ -30,12 +35,12 @@ func (d *Dispatcher) newParser() *frame.Parser { return &frame.Parser{BodyLimit:
 
 // take handles the STOMP bytes of one read.
 func (c *Conn) take(in []byte) {
-	s := c.needSession()
+	w := c.needWork()
 	if !c.waiting() {
 		in = c.parse(in)
 	}
 	if c.state < ending {
-		s.unparsed = append(s.unparsed, in...)
+		w.unparsed = append(w.unparsed, in...)
 	}
 	c.sendBatches()
 	c.sendReceipts()
@@ -45,54 +50,67 @@ func (c *Conn) take(in []byte) {
 
 // resume goes on with input that had to wait.
 func (c *Conn) resume() {
-	s := c.session
-	if f := s.parked; f != nil {
-		if s.parked = nil; !c.process(f, nil) {
-			s.parked = f
+	w := c.work
+	if f := w.parked; f != nil {
+		w.parked = nil
+		handled := c.process(f, nil)
+		if !handled {
+			w.parked = f
 		}
 	}
-	if len(s.unparsed) > 0 {
-		s.unparsed = c.parse(s.unparsed)
+	if len(w.unparsed) > 0 {
+		w.unparsed = c.parse(w.unparsed)
 	}
-	if len(s.unparsed) == 0 || c.state >= ending {
-		s.unparsed = nil
+	if len(w.unparsed) == 0 || c.state >= ending {
+		w.unparsed = nil
 	}
 }
 
-// parse handles frames until one must wait, and returns the input that is left.
-// The loop's one parser serves everybody, unless a frame is left unfinished in
+// parse handles frames until one must wait or they have had their share of the
+// turn, and returns the input that is left. The loop's one parser serves everybody, unless a frame is left unfinished in
 // it: then the connection keeps it.
 func (c *Conn) parse(in []byte) (rest []byte) {
-	d, s := c.d, c.session
-	p := s.parser
+	d, w := c.d, c.work
+	p := w.parser
 	if p == nil {
 		p = d.parser
 	}
 	d.reader, d.readSize = c, len(in)
-	for len(in) > 0 && c.state < ending && c.state != loggingIn && s.parked == nil && s.committing == nil {
-		p.Version, p.MaxHeaders, p.MaxHeaderSize = c.version, d.settings.MaxHeaders, d.settings.MaxHeaderSize
+	untilSpent := d.meter.Spent() + work.Slice/2
+	for len(in) > 0 && c.state < ending && c.state != loggingIn && w.parked == nil && w.committing == nil {
+		if d.meter.Spent() >= untilSpent {
+			c.poke()
+			break
+		}
+		p.Version, p.MaxHeaders, p.MaxHeaderSize = c.out.Version, d.settings.MaxHeaders, d.settings.MaxHeaderSize
 		if c.state == greeting {
 			p.MaxHeaderSize = min(p.MaxHeaderSize, strangerHeaderSize)
 		}
 		if !p.InFrame() {
-			s.frameStart = d.now
+			w.frameStart = d.now
 		}
 		f, n, err := p.Next(in)
-		if in = in[n:]; f != nil {
-			if c.seq++; !c.process(f, err) {
-				s.parked = f.Clone()
-			}
+		in = in[n:]
+		if f == nil {
+			continue
+		}
+		c.seq++
+		d.meter.Spend(frameEffort)
+		handled := c.process(f, err)
+		if !handled {
+			w.parked = f.Clone()
 		}
 	}
 	d.reader, d.readSize = nil, 0
-	switch s.parser = nil; {
+	w.parser = nil
+	switch {
 	case c.state >= ending || !p.InFrame():
 		p.Reset()
 		d.parser = p
 	case p == d.parser:
-		s.parser, d.parser = p, d.newParser()
+		w.parser, d.parser = p, d.newParser()
 	default:
-		s.parser = p
+		w.parser = p
 	}
 	return in
 }
@@ -107,7 +125,7 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 		if err != nil {
 			return 0, err
 		}
-		return to.route.MaxMessageSize, nil
+		return to.Route.MaxMessageSize, nil
 	}
 	return idleBodySize, nil
 }
@@ -119,7 +137,7 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 	has, greeted := optionsOf(f), c.state == open
 	if has.receipt {
 		id, _ = f.Get("receipt")
-		err = cmp.Or(err, checkLength("receipt", id))
+		err = cmp.Or(err, route.CheckLength("receipt", id))
 	}
 	if err == nil {
 		err = c.handle(f, has)
@@ -128,7 +146,7 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 		return false
 	}
 	if has.receipt && (greeted || err != nil) {
-		c.session.receipts.Push(receipt{c.seq, string(id)})
+		c.work.receipts.Push(receipt{c.seq, string(id)})
 	}
 	if err != nil {
 		c.fail(c.seq, err)
@@ -178,11 +196,11 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 func (c *Conn) throttle() {
 	d, pause := c.d, false
 	if c.state < ending {
-		pause = d.draining || c.waiting() || c.replies >= d.settings.MaxPending
-		if s := c.session; s != nil && !pause {
+		pause = d.draining || c.waiting() || c.out.Replies() >= d.settings.MaxPending
+		if w := c.work; w != nil && !pause {
 			crowded := d.inFlight >= min(loopWindow, int(d.settings.MaxMemory)/32/len(d.group.loops))
-			pause = s.inFlight >= connectionWindow || s.inFlight > 0 && crowded ||
-				len(s.flights) >= maxFlights || s.receipts.Len()+s.heldAcks.Len() >= maxWaitingReplies
+			pause = w.inFlight >= connectionWindow || w.inFlight > 0 && crowded ||
+				len(w.flights) >= maxFlights || w.receipts.Len()+w.heldAcks.Len() >= maxWaitingReplies
 		}
 	}
 	if pause == c.paused {
@@ -190,8 +208,8 @@ func (c *Conn) throttle() {
 	}
 	// The silence of a paused client is our doing, so its clocks start again.
 	c.paused, c.heard = pause, d.now
-	if c.session != nil {
-		c.session.frameStart = d.now
+	if c.work != nil {
+		c.work.frameStart = d.now
 	}
 	if err := c.socket.Pause(pause); err != nil {
 		c.cut(limits.General.Errorf("the socket could not be watched: %v", err))

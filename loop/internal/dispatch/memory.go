@@ -1,65 +1,74 @@
 package dispatch
 
 import (
-	"slices"
-	"time"
 	"unsafe"
 
-	"xtomp/internal/fifo"
 	"xtomp/limits"
 )
 
-// recharge tells the budget what the connection keeps for itself. The messages
-// in its output are shared, and counted where they are.
+// recharge brings the connection's account up to date.
 func (c *Conn) recharge() {
 	bytes := 0
 	if c.state != closed {
-		// A reply's buffer grows by doubling.
-		bytes = c.out.Cap()*int(unsafe.Sizeof(entry{})) + 2*c.replies + c.subs.cost() + c.session.retained()
+		bytes = c.out.Cost() + c.subs.cost() + c.work.retained()
 		if c.ws != nil && c.ws.upgrade != nil {
 			bytes += c.ws.upgrade.Retained()
 		}
 	}
-	if bytes != c.charged {
-		c.d.group.Memory.Add(limits.Working, bytes-c.charged)
-		c.charged = bytes
+	c.account.Set(bytes)
+	if c.hoard() != nil || c.work != nil && c.work.stored.Held() > 0 {
+		c.weighHoard()
 	}
 }
 
-func (s *session) retained() int {
-	if s == nil {
+func (w *pendingWork) retained() int {
+	if w == nil {
 		return 0
 	}
 	const receiptSize = 64 // with a short id
-	bytes := cap(s.unparsed) + s.receipts.Len()*receiptSize + s.heldAcks.Len()*int(unsafe.Sizeof(heldAck{}))
-	if s.parser != nil {
-		bytes += s.parser.Retained()
+	bytes := cap(w.unparsed) + w.bookkeeping + w.receipts.Len()*receiptSize + w.heldAcks.Len()*int(unsafe.Sizeof(heldAck{}))
+	if w.parser != nil {
+		bytes += w.parser.Retained()
 	}
-	if s.parked != nil {
-		bytes += cap(s.parked.Body)
+	if w.parked != nil {
+		bytes += cap(w.parked.Body)
 	}
 	return bytes
 }
 
-// trim frees the ring of an output that is empty.
-func (c *Conn) trim() {
-	if c.out.Len() == 0 {
-		c.out = fifo.Queue[entry]{}
-		c.recharge()
+// memory returns all that is charged to the connection.
+func (c *Conn) memory() int {
+	if c.work == nil {
+		return c.account.Held()
 	}
+	return c.account.Held() + c.work.stored.Held()
 }
 
-// weight is what cutting the connection could free. What a queue has lent it
-// does not count, since that would only go back.
+// weight is what cutting the connection could free. What a queue has given it
+// does not count, since that would only go back. Nor do subscriptions, unless
+// they are a real share of the budget: an idle client is nobody's trouble.
 func (c *Conn) weight() int {
-	weight := c.charged
-	if c.session != nil {
-		weight += c.session.stored
+	weight := c.memory()
+	if subs := c.subs.cost(); int64(subs) < c.d.group.Memory.Limit()/256 {
+		weight -= subs
 	}
-	if c.blocked {
-		weight += c.pending - c.lent + c.replay
+	if h := c.hoard(); h != nil {
+		weight += h.replies
+	}
+	if c.out.Blocked {
+		weight += c.out.Topical() + c.out.Replies()
 	}
 	return weight
+}
+
+// checkRoomToSubscribe bounds the subscriptions that are too light to be cut for.
+// A connection's first few always fit, so that consumers can drain a full broker.
+func (c *Conn) checkRoomToSubscribe() *limits.Error {
+	m := &c.d.group.Memory
+	if c.subs.count() >= 16 && m.Exceeded() && !m.Crowded() && m.UsedFor(limits.Working) > m.Limit()/4 {
+		return limits.QueueFull.Errorf("there is no room for this subscription under the %d bytes of max_memory", m.Limit())
+	}
+	return nil
 }
 
 // memoryIsTight reports whether it is worth copying messages to free their batches.
@@ -68,97 +77,26 @@ func (d *Dispatcher) memoryIsTight() bool {
 	return m.Used() > min(m.Limit()/8, 64<<20)
 }
 
-// A survey goes from loop to loop to find out who keeps the memory.
-type survey struct {
-	from            int // the loop that started it
-	shrunk          bool
-	history         int // bytes of it that could still be evicted
-	largest, weight int
-	cuts            int
-}
-
-// checkMemory starts making room if the budget calls for it and no other loop has.
-func (d *Dispatcher) checkMemory() {
-	g := d.group
-	if d.nextShed > d.now {
-		return
-	}
-	d.nextShed = 0
-	if (g.Memory.Exceeded() || g.Memory.Crowded()) && g.shedding.CompareAndSwap(false, true) {
-		s := &survey{from: d.index}
-		d.post(0, s.visit)
-	}
-}
-
-// visit first takes what costs no client anything it was promised.
-func (s *survey) visit(d *Dispatcher) {
-	g := d.group
-	if g.Memory.Crowded() && d.table.ShedHistory() {
-		s.shrunk = true
-	}
-	s.history += d.table.Counts.HistoryBytes
-	if g.Memory.Exceeded() {
-		d.effort += len(d.conns)
-		for _, c := range d.conns {
-			c.trim()
-			s.largest, s.weight = max(s.largest, c.weight()), s.weight+c.weight()
-		}
-	}
-	if next := d.index + 1; next < len(g.loops) {
-		d.post(next, s.visit)
-	} else {
-		d.post(0, s.cut)
-	}
-}
-
-// cut ends the heaviest connections until there is room. Laggards share their
-// backlog, so it may take many that weigh about the same to free anything.
-func (s *survey) cut(d *Dispatcher) {
-	g := d.group
-	// If connections keep next to nothing, the excess is in the mail and will pass.
-	if s.overdrawn(&g.Memory) && int64(s.weight) > g.Memory.Limit()/16 {
-		heavy := d.connsWhere(func(c *Conn) bool { return c.weight() >= s.largest/8*7 })
-		slices.SortStableFunc(heavy, func(a, b *Conn) int { return b.weight() - a.weight() })
-		for _, c := range heavy {
-			if s.overdrawn(&g.Memory) {
-				c.shed()
-				s.cuts++
-			}
-		}
-	}
-	if next := d.index + 1; next < len(g.loops) {
-		d.post(next, s.cut)
-		return
-	}
-	d.post(s.from, func(d *Dispatcher) {
-		g.shedding.Store(false)
-		if !s.shrunk && s.cuts == 0 {
-			d.nextShed = d.now + 20*time.Millisecond
-		}
-	})
-}
-
-// overdrawn reports whether the budget would be exceeded even with all history gone.
-func (s *survey) overdrawn(m *limits.Budget) bool { return m.Used()-int64(s.history) > m.Limit() }
-
-// checkGrowth is the backstop for unfinished frames and open transactions, which
-// take no credit and so can outgrow a survey that is held up in the mail.
-func (c *Conn) checkGrowth() {
+// outgrowsSurvey is the backstop for what takes no credit, and so can grow while a
+// survey is held up in the mail.
+func (c *Conn) outgrowsSurvey(bytes int) bool {
 	const small = 128 << 10
-	if m := &c.d.group.Memory; c.state < ending && c.session.retained()+c.session.stored > small && m.Used() > m.Limit()/4*5 {
-		c.cutInFrame(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", m.Limit()))
+	m := &c.d.group.Memory
+	return bytes > small && c.state < ending && m.Used() > m.Limit()/4*5
+}
+
+// checkGrowth follows each read, for unfinished frames and open transactions.
+func (c *Conn) checkGrowth() {
+	if c.outgrowsSurvey(c.work.retained() + c.work.stored.Held()) {
+		c.cutInFrame(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", c.d.group.Memory.Limit()))
 	}
 }
 
-func (c *Conn) shed() {
-	if c.state >= flushing {
-		c.close()
-		return
+// outputGrew follows each growth of an output, which one message can cause for
+// every subscription of a stalled client.
+func (c *Conn) outputGrew() {
+	c.recharge()
+	if c.out.Blocked && c.outgrowsSurvey(c.out.Cost()) {
+		c.cut(limits.SlowConsumer.Errorf("there is no room for this client's backlog under the %d bytes of max_memory", c.d.group.Memory.Limit()))
 	}
-	word, cut := limits.QueueFull, c.cutInFrame
-	if c.blocked && c.pending+c.replay > c.weight()/4 {
-		word, cut = limits.SlowConsumer, c.cut
-	}
-	cut(word.Errorf("the broker reached the %d bytes of max_memory, and this connection kept the most", c.d.group.Memory.Limit()))
-	c.advance() // so that what it frees is free before the next one is judged
 }

@@ -7,6 +7,7 @@ import (
 
 	"xtomp/conf"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // A tripwire is a socket that keeps what it is written, and can be set to panic once.
@@ -31,7 +32,7 @@ func (s *tripwire) Write(pieces [][]byte) (int, error) {
 func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 	var panics []any
 	r := new(rig)
-	r.loop = dispatch.NewGroup(dispatch.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
+	r.loop = dispatch.NewGroup(route.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
 		Closed:   func(dispatch.Close) {},
 		Panicked: func(value any, _ []byte) { panics = append(panics, value) },
 	}).Loops()[0]

@@ -11,6 +11,7 @@ import (
 
 	"xtomp/conf"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // A rig is one loop whose sockets take everything at no cost, which leaves only
@@ -26,7 +27,7 @@ func (r *rig) SetAlarm(time.Duration) {}
 
 func newRig() *rig {
 	r := new(rig)
-	r.loop = dispatch.NewGroup(dispatch.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
+	r.loop = dispatch.NewGroup(route.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
 		Closed:   func(c dispatch.Close) { panic(c.Cause) },
 		Panicked: func(value any, _ []byte) { panic(value) },
 	}).Loops()[0]

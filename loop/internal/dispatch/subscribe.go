@@ -4,22 +4,25 @@ import (
 	"bytes"
 	"math"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/names"
 	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/output"
+	"xtomp/loop/internal/route"
 )
 
-// consumerWindow is how many bytes a queue gives a consumer ahead of its socket.
+// consumerWindow is how many bytes queues give a connection ahead of its socket.
 const consumerWindow = 256 << 10
 
 func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
-	if c.session.heldAcks.Len() > 0 {
+	if c.work.heldAcks.Len() > 0 {
 		return errWait // they belong to the subscriptions that exist now
 	}
+	c.d.meter.Spend(2 * stepEffort)
 	s, mode, err := c.newSubscription(f)
 	if err != nil {
 		return err
@@ -30,10 +33,10 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	}
 	name := []byte(s.name)
 	switch {
-	case isTempName(name) && !padded(name):
-		s.name, s.owner = c.privateName(name), int32(c.d.index)
-		err = c.consume(s, f, mode, c.d.settings.temp)
-	case isReplyName(name):
+	case route.IsTemp(name) && !route.Padded(name):
+		s.name, s.owner = route.Private(c.id, name), int32(c.d.index)
+		err = c.consume(s, f, mode, c.d.settings.Temp)
+	case route.IsReply(name):
 		err = limits.DestinationUnknown.Errorf("a reply-to name can be sent to, not subscribed to")
 	case names.Wildcard(name) >= 0:
 		err = c.subscribeToPattern(s, f, history)
@@ -60,32 +63,34 @@ func (c *Conn) newSubscription(f *frame.Frame) (*subscription, dest.AckMode, *li
 	_, selects := f.Get("selector")
 	switch most := c.d.settings.MaxSubscriptions; {
 	case len(name) > limits.NameCeiling:
-		err = checkLength("destination", name)
+		err = route.CheckLength("destination", name)
 	case len(id) > limits.NameCeiling:
-		err = checkLength("id", id)
+		err = route.CheckLength("id", id)
 	case selects:
 		err = limits.Syntax.Errorf("selector is not supported; a destination with filter on can route by one header")
 	case c.subs.get(string(id)) != nil:
 		err = limits.Syntax.Errorf("subscription id %q is in use on this connection", id)
 	case c.subs.count() >= most:
 		err = limits.SubscriptionsFull.Errorf("this connection has the %d subscriptions of max_subscriptions", most)
+	case err == nil:
+		err = c.checkRoomToSubscribe()
 	}
 	if err != nil {
 		return nil, 0, err
 	}
 	s := c.subscriptionWithID(id)
-	s.name, s.acks = string(name), mode != dest.AckAuto
+	s.name, s.Acks = string(name), mode != dest.AckAuto
 	return s, mode, nil
 }
 
 func (c *Conn) subscriptionWithID(id []byte) *subscription {
 	d := c.d
-	d.scratch = frame.Header{Name: []byte("subscription"), Value: id}.Append(append(d.scratch[:0], "MESSAGE\n"...), c.version)
+	d.scratch = frame.Header{Name: []byte("subscription"), Value: id}.Append(append(d.scratch[:0], "MESSAGE\n"...), c.out.Version)
 	// One copy of the prefix serves a crowd with one id, and compares at a glance.
 	if string(d.scratch) != d.lastPrefix {
 		d.lastPrefix = string(d.scratch)
 	}
-	return &subscription{conn: c, id: string(id), prefix: d.lastPrefix, binary: !utf8.Valid(id)}
+	return &subscription{conn: c, id: string(id), Subscription: output.Subscription{Prefix: d.lastPrefix, Binary: !utf8.Valid(id)}}
 }
 
 func parseAckMode(f *frame.Frame) (dest.AckMode, *limits.Error) {
@@ -113,42 +118,40 @@ func parseFilter(f *frame.Frame, header string) (string, *limits.Error) {
 	if !ok {
 		return "", limits.Syntax.Errorf("this destination has filter on, so SUBSCRIBE needs the header %q", "filter:"+header+"=VALUE")
 	}
-	return string(value), checkLength("filter", value)
+	return string(value), route.CheckLength("filter", value)
 }
 
 func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMode, history historyRequest) *limits.Error {
-	r, err := c.d.settings.find([]byte(s.name))
+	r, err := c.d.settings.Find([]byte(s.name))
 	if err != nil {
 		return err
 	}
-	s.filter, err = parseFilter(f, r.rule.FilterHeader)
+	s.filter, err = parseFilter(f, r.Rule.FilterHeader)
 	// A client that may not read a destination learns nothing else about it.
-	if blocked := c.checkRead(r, s.name, s.filter); blocked != nil && (err == nil || !r.FilterUser) {
+	if blocked := c.d.settings.CheckRead(c.client(), r, s.name, s.filter); blocked != nil && (err == nil || !r.FilterUser) {
 		return blocked
 	}
 	if err != nil {
 		return err
 	}
-	s.owner = int32(c.d.group.ownerOf([]byte(s.name), r))
-	if r.rule.Queue {
+	s.owner = int32(c.d.group.layout.Owner([]byte(s.name), r))
+	if r.Rule.Queue {
 		return c.consume(s, f, mode, r)
 	}
-	if (history.asked || r.rule.Hold > 0) && c.awaitsJoin() {
+	if (history.asked || r.Rule.Hold > 0) && c.awaitsJoin() {
 		return errWait
 	}
-	j := dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: history.asked, From: history.from, Last: history.last}
-	c.join(s, history.from, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
-		a, backlog, err := t.Join(j)
-		backlog.Gap = backlog.Gap && history.from > 0 || history.restarted
-		return a, backlog, err
+	c.join(s, &mail.Join{
+		Join:         dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: history.asked, From: history.from, Last: history.last},
+		Subscription: s, Restarted: history.restarted,
 	})
 	return nil
 }
 
 func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history historyRequest) *limits.Error {
-	name, loops := []byte(s.name), c.d.group.local
+	name, loops := []byte(s.name), c.d.group.layout.Local
 	literal := name[:names.Wildcard(name)]
-	if !names.WellFormed(s.name) || padded(name) || !c.d.settings.hasTopicsUnder(literal, false) {
+	if !names.WellFormed(s.name) || route.Padded(name) || !c.d.settings.HasTopicsUnder(literal, false) {
 		return limits.DestinationUnknown.Errorf("the wildcard %q can match no configured topic", name)
 	}
 	if history.explicit {
@@ -160,7 +163,7 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history histo
 	if c.awaitsJoin() {
 		return errWait
 	}
-	s.pattern, s.gap, s.owner = true, history.restarted, int32(c.d.group.localOwner(name, false))
+	s.pattern, s.Gap, s.owner = true, history.restarted, int32(c.d.group.layout.LocalOwner(name, false))
 	if len(names.Family(name)) > len(literal) { // it spans families, and so owners
 		for other := range int32(loops) {
 			if other != s.owner {
@@ -169,86 +172,45 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history histo
 			}
 		}
 	}
-	if c.d.settings.Cluster != nil && c.d.settings.hasTopicsUnder(literal, true) {
+	if c.d.settings.Cluster != nil && c.d.settings.HasTopicsUnder(literal, true) {
 		twin := *s
 		twin.owner, s.next = int32(loops), &twin
 	}
-	pattern, place, who := s.name, c.d.index, c.viewer()
 	for ; s != nil; s = s.next {
-		c.join(s, 0, func(t *dest.Table) (*dest.Audience, dest.Backlog, *limits.Error) {
-			return t.JoinPattern(pattern, place, who), dest.Backlog{}, nil
-		})
+		c.join(s, &mail.Join{Join: dest.Join{Name: s.name, Place: c.d.index}, Subscription: s, Pattern: true, Viewer: c.client().Viewer()})
 	}
 	return nil
-}
-
-// hasTopicsUnder reports whether a name that starts so could be a topic, or a shared one.
-func (s *Settings) hasTopicsUnder(literal []byte, shared bool) bool {
-	if r := s.routes.FindTemplate(literal); r != nil && !r.rule.Queue && (r.Shared || !shared) {
-		return true
-	}
-	for _, d := range s.Destinations {
-		// "a.#" matches "a" itself, and no wildcard stands for a slash.
-		rest, under := strings.CutPrefix(d.Name+".", string(literal))
-		if under && !strings.Contains(rest, "/") && d.MinDelivery != 1 && (d.Shared || !shared) {
-			return true
-		}
-	}
-	return false
 }
 
 // awaitsJoin reports whether a SUBSCRIBE is on its way. A replay or a wildcard can
 // cost far more than its frame, so a connection asks for them one at a time, and
 // max_memory and other clients get their say in between.
 func (c *Conn) awaitsJoin() bool {
-	return slices.ContainsFunc(c.session.flights, func(f *flight) bool { return f.joins })
+	return slices.ContainsFunc(c.work.flights, func(f *flight) bool { return f.joins })
 }
 
-// join asks an owner to add a topic's subscriber. The answer travels in order
-// with the topic's messages, which is what makes the join seamless. If it is
-// not 0, from is the first message id that the subscriber wants.
-func (c *Conn) join(s *subscription, from uint64, add func(*dest.Table) (*dest.Audience, dest.Backlog, *limits.Error)) {
-	home := c.d.index
-	c.session.joining = true
-	c.ask(int(s.owner), func(owner *Dispatcher, _ *batch) *limits.Error {
-		a, backlog, err := add(&owner.table)
-		if err == nil {
-			for _, page := range backlog.Pages {
-				owner.effort += 2 * len(page.Messages)
-			}
-			if owner.shared != nil {
-				complete := owner.shared.watch(s.name, a)
-				spansAHole := len(backlog.Pages) > 0 && backlog.Pages[0].Messages[0].ID < complete
-				backlog.Gap = backlog.Gap || from > 0 && from <= complete || spansAHole
-			}
-			owner.sendParcels()
-			owner.post(home, func(d *Dispatcher) { d.startSubscription(s, a, backlog) })
-		}
-		return err
-	}).joins = true
+// join asks an owner to add a subscriber. Until it answers, the connection's SENDs
+// to other owners wait.
+func (c *Conn) join(s *subscription, request mail.Request) {
+	c.work.joining = true
+	c.ask(int(s.owner), request).joins = true
 }
 
-func (c *Conn) consume(s *subscription, f *frame.Frame, mode dest.AckMode, r *route) *limits.Error {
+func (c *Conn) consume(s *subscription, f *frame.Frame, mode dest.AckMode, r *route.Route) *limits.Error {
 	prefetch, err := parsePrefetch(f, r.Prefetch)
 	if err != nil {
 		return err
 	}
-	s.consumer = &consumer{Consumer: dest.Consumer{
-		Connection: c.id, Ack: mode, Prefetch: prefetch, Local: s,
-		Window: min(consumerWindow, c.d.settings.MaxPending/4+1),
-	}}
-	home := c.d.index
-	c.session.joining = true
-	c.ask(int(s.owner), func(owner *Dispatcher, _ *batch) *limits.Error {
-		err := owner.table.Consume(s.name, s.filter, &s.consumer.Consumer)
-		if err == nil {
-			if owner.shared != nil {
-				owner.shared.enter(s, r)
-			}
-			owner.post(home, func(*Dispatcher) { s.joined = true })
-		}
-		return err
-	}).joins = true
+	window := c.subs.window()
+	if window == nil {
+		window = &mail.Window{Size: min(consumerWindow, c.d.settings.MaxPending/4+1)}
+	}
+	s.consumer = &mail.Consumer{
+		Consumer: dest.Consumer{Connection: c.id, Ack: mode, Prefetch: prefetch},
+		Name:     s.name, Filter: s.filter, Subscription: s, Home: c.d.index, Shares: window,
+	}
+	s.Progress = &output.Progress{Local: s}
+	c.join(s, mail.Consume{Consumer: s.consumer})
 	return nil
 }
 

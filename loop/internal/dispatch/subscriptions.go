@@ -2,42 +2,27 @@ package dispatch
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
-	"xtomp/dest"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/output"
 )
 
 // A subscription is one SUBSCRIBE, as its connection's loop knows it.
 type subscription struct {
 	conn *Conn
-	// prefix starts each of its MESSAGE frames, through the subscription header.
-	// Subscriptions with equal prefixes can be written the very same bytes.
-	prefix  string
-	dropped uint32 // messages skipped since the last one that it got
-	gap     bool   // its next message must say that some are missing
-	acks    bool   // its messages carry an ack header
-	binary  bool   // its id is not valid UTF-8, so neither are its frames
-	pattern bool
-	joined  bool // its owner has accepted it
-	retired bool // what is in the output for it must not be written
+	output.Subscription
 
 	id, name, filter string
 	owner            int32
 	seat             int32 // its index in the audience
+	place            int32 // its index among the connection's others
+	pattern          bool
+	joined           bool // its owner has accepted it
 	audience         *audience
-	consumer         *consumer     // for a queue, in place of the audience
-	next             *subscription // the same pattern at another owner
-}
-
-// A consumer is the extra state of a subscription to a queue.
-type consumer struct {
-	dest.Consumer // the owner's to use
-	// What has been written since the owner was last told.
-	messages, bytes int
-	// finishing is set if it has ended, and still holds one partly written message.
-	finishing bool
+	consumer         *mail.Consumer // for a queue, in place of the audience
+	next             *subscription  // the same pattern at another owner
 }
 
 // cost is the subscription's memory, here and at its owner.
@@ -67,8 +52,10 @@ type subscriptions struct {
 }
 
 type moreSubscriptions struct {
-	byID      map[string]*subscription // all but the first
+	others    []*subscription          // all but the first
+	byID      map[string]*subscription // the same
 	cost      int                      // of those
+	window    *mail.Window
 	ackOwners []ackOwner
 }
 
@@ -95,8 +82,12 @@ func (set *subscriptions) add(s *subscription) {
 		if set.more.byID == nil {
 			set.more.byID = map[string]*subscription{}
 		}
-		set.more.byID[s.id] = s
+		s.place = int32(len(set.more.others))
+		set.more.others, set.more.byID[s.id] = append(set.more.others, s), s
 		set.more.cost += s.cost()
+	}
+	if set.more != nil && s.consumer != nil {
+		set.more.window = s.consumer.Shares
 	}
 	set.countAcks(s, 1)
 }
@@ -105,6 +96,9 @@ func (set *subscriptions) remove(s *subscription) {
 	if set.first == s {
 		set.first = nil
 	} else {
+		others, last := set.more.others, len(set.more.others)-1
+		others[s.place], others[last].place = others[last], s.place
+		others[last], set.more.others = nil, others[:last]
 		delete(set.more.byID, s.id)
 		set.more.cost -= s.cost()
 	}
@@ -116,20 +110,15 @@ func (set *subscriptions) remove(s *subscription) {
 
 // to returns the subscription to a destination that has the lowest id, if any.
 func (set *subscriptions) to(name string) (found *subscription) {
-	if set.first != nil && set.first.name == name {
-		found = set.first
-	}
-	if set.more != nil {
-		for _, s := range set.more.byID {
-			if s.name == name && (found == nil || s.id < found.id) {
-				found = s
-			}
+	for s := range set.all() {
+		if s.name == name && (found == nil || s.id < found.id) {
+			found = s
 		}
 	}
 	return found
 }
 
-func (s *subscription) waitsForAcks() bool { return s.consumer != nil && s.acks }
+func (s *subscription) waitsForAcks() bool { return s.consumer != nil && s.Acks }
 
 func (set *subscriptions) countAcks(s *subscription, n int) {
 	if !s.waitsForAcks() {
@@ -140,7 +129,8 @@ func (set *subscriptions) countAcks(s *subscription, n int) {
 	if i < 0 {
 		i, owners = len(owners), append(owners, ackOwner{owner: int(s.owner)})
 	}
-	if owners[i].subscriptions += n; owners[i].subscriptions == 0 {
+	owners[i].subscriptions += n
+	if owners[i].subscriptions == 0 {
 		owners = slices.Delete(owners, i, i+1)
 	}
 	set.more.ackOwners = owners
@@ -174,6 +164,17 @@ func (set *subscriptions) cost() int {
 	return set.first.cost() + set.more.cost
 }
 
+// window returns what the connection's consumers share, or nil if it has had none.
+func (set *subscriptions) window() *mail.Window {
+	switch {
+	case set.first != nil && set.first.consumer != nil:
+		return set.first.consumer.Shares
+	case set.more != nil:
+		return set.more.window
+	}
+	return nil
+}
+
 // all has a fixed order, and allows the subscription that it yields to be removed.
 func (set *subscriptions) all() iter.Seq[*subscription] {
 	return func(yield func(*subscription) bool) {
@@ -181,8 +182,8 @@ func (set *subscriptions) all() iter.Seq[*subscription] {
 		if set.first != nil && !yield(set.first) || more == nil {
 			return
 		}
-		for _, id := range slices.Sorted(maps.Keys(more.byID)) {
-			if !yield(more.byID[id]) {
+		for _, s := range slices.Backward(more.others) {
+			if !yield(s) {
 				return
 			}
 		}

@@ -3,6 +3,8 @@ package dispatch
 import (
 	"xtomp/frame"
 	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
 )
 
 func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
@@ -13,19 +15,17 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 			return limits.IDRequired.Errorf("UNSUBSCRIBE needs an id or destination header")
 		}
 	}
-	if err := checkLength("id", id); err != nil {
+	if err := route.CheckLength("id", id); err != nil {
 		return err
 	}
 	s := c.subs.get(string(id))
-	if s == nil && !byID && isTempName(id) {
-		s = c.subs.to(c.privateName(id))
-	} else if s == nil && !byID {
-		s = c.subs.to(string(id))
+	if s == nil && !byID {
+		s = c.subscriptionTo(id)
 	}
 	if s == nil {
 		return nil
 	}
-	if c.session.heldAcks.Len() > 0 {
+	if c.work.heldAcks.Len() > 0 {
 		return errWait // they may be for its messages
 	}
 	for part := s; part != nil; part = part.next {
@@ -34,80 +34,86 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 		}
 	}
 	c.retire(s, true)
-	c.leaveFormerTopics()
 	for ; s != nil; s = s.next {
-		s.withdraw()
+		c.withdraw(s)
 	}
 	return nil
 }
 
-// withdraw has the subscription's messages taken out of the output in this
-// turn, even if the socket is full. Left there, they would hold up publishers,
-// and keep alive what their queue has since stopped counting.
-func (s *subscription) withdraw() {
-	c := s.conn
-	s.retired, c.stale = true, true
-	if c.blocked {
-		c.Writable()
+// subscriptionTo returns the connection's subscription to a destination, or nil.
+func (c *Conn) subscriptionTo(name []byte) *subscription {
+	c.d.meter.Spend(c.subs.count())
+	if route.IsTemp(name) {
+		return c.subs.to(route.Private(c.id, name))
 	}
+	return c.subs.to(string(name))
+}
+
+// withdraw has a subscription's messages taken out of the output, even if the
+// socket is full. Left there, they would hold up publishers, and keep alive what
+// their queue has since stopped counting.
+func (c *Conn) withdraw(s *subscription) {
+	c.out.Withdraw(&s.Subscription)
+	c.poke()
 }
 
 // retire ends a subscription here at once, and at its owner by mail. An
 // orderly end lets a message that is partly written be finished.
 func (c *Conn) retire(s *subscription, orderly bool) {
 	c.subs.remove(s)
+	c.noteUnsubscribe()
 	for ; s != nil; s = s.next {
+		c.d.meter.Spend(stepEffort / 2)
 		switch {
 		case !s.joined:
 		case s.consumer != nil:
 			c.cancel(s, orderly)
 		default:
-			a, name := s.audience.handle, s.name
+			c.cleanUp(int(s.owner), mail.Leave{Name: s.name, Audience: s.audience.handle})
 			s.audience.remove(s)
-			c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
-				if owner.table.Leave(a); owner.shared != nil {
-					owner.shared.unwatch(name, a)
-				}
-			})
 		}
 	}
 }
 
 // cancel gives a consumer's messages back to its queue.
 func (c *Conn) cancel(s *subscription, orderly bool) {
-	s.withdraw()
+	c.withdraw(s)
 	c.d.sendReports() // the owner must know exactly what was written
-	partial := c.offset > 0 && c.out.At(0).sub == s
-	c.insist(int(s.owner), func(owner *Dispatcher, _ *batch) {
-		owner.table.Cancel(&s.consumer.Consumer, partial, orderly)
-		if owner.shared != nil {
-			owner.shared.exit(s)
-		}
-	})
-	s.consumer.finishing = partial && orderly && !s.acks
+	partial := c.out.Unfinished() == &s.Subscription
+	c.cleanUp(int(s.owner), mail.Cancel{Consumer: s.consumer, Partial: partial, Finishing: orderly})
+	s.Progress.Finishing = partial && orderly && !s.Acks
 }
 
-// returnUnfinished returns a message that a cancelled consumer was allowed to finish and never will.
-func (d *Dispatcher) returnUnfinished(s *subscription) {
-	if s == nil || s.consumer == nil || !s.consumer.finishing {
-		return
+// abandonUnfinished gives back a message that a cancelled consumer was allowed to finish and never will.
+func (c *Conn) abandonUnfinished() {
+	if out := c.out.Unfinished(); out != nil && out.Progress != nil && out.Progress.Finishing {
+		out.Progress.Finishing = false
+		s := out.Progress.Local.(*subscription)
+		s.tell(mail.Abandon{Consumer: s.consumer})
 	}
-	s.consumer.finishing = false
-	d.post(int(s.owner), func(owner *Dispatcher) {
-		owner.table.Cancel(&s.consumer.Consumer, true, false)
-		owner.carryOut()
-	})
 }
 
-// retireAll ends the subscriptions of a connection that is closing. Topic
-// messages that are in its output stay there, since nobody else will get them.
+// tell sends the subscription's owner a request that needs no answer.
+func (s *subscription) tell(r mail.Request) {
+	s.conn.d.port.Send(int(s.owner), mail.Notice{Session: s.conn.id, Request: r})
+}
+
+// retireAll ends the subscriptions of a connection that is closing, or as many
+// as one step may. Topic messages that are in its output stay there, since
+// nobody else will get them.
 func (c *Conn) retireAll() {
 	c.muted = true
+	left := 1024
 	for s := range c.subs.all() {
+		if left == 0 {
+			c.poke()
+			return
+		}
+		left--
 		if s.consumer != nil && c.d.draining {
 			c.subs.remove(s) // the queue ends too, so what is in the output had better go out
-			continue
+		} else {
+			c.retire(s, c.work.end.err == nil)
 		}
-		c.retire(s, c.session.end.err == nil)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"xtomp/internal/ws"
 	"xtomp/limits"
+	"xtomp/loop/internal/output"
 )
 
 // A webSocket is the extra state of a connection that began with HTTP.
@@ -19,7 +20,7 @@ type webSocket struct {
 // unwrap returns the STOMP bytes in what was read.
 func (c *Conn) unwrap(in []byte) []byte {
 	if !c.spoke && c.d.settings.Websockets && ws.LooksLikeHTTP(in[0]) {
-		c.ws, c.web = &webSocket{upgrade: new(ws.Upgrade)}, true
+		c.ws, c.web, c.out.Framing = &webSocket{upgrade: new(ws.Upgrade)}, true, output.WebSocket
 	}
 	if !c.spoke && c.ws == nil && bytes.HasPrefix(in, []byte("GET /")) {
 		c.fail(1, limits.Syntax.Errorf("this is an HTTP request, and websockets is off"))
@@ -36,7 +37,8 @@ func (c *Conn) unwrap(in []byte) []byte {
 	}
 
 	data, pongs, closed := w.decoder.Decode(in, c.d.scratch[:0])
-	if c.d.scratch = pongs; len(pongs) > 0 {
+	c.d.scratch = pongs
+	if len(pongs) > 0 {
 		c.replyRaw(pongs)
 	}
 	if closed != nil {

@@ -1,15 +1,12 @@
 package simulation
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
 
 	"xtomp/internal/uplink"
 )
-
-var stranded = flag.Bool("stranded", false, "fail on a job that is stranded on the node, which is a known fault")
 
 // remoteMessage makes a message that was sent at another node.
 func (w *world) remoteMessage(name string) *message {
@@ -44,7 +41,6 @@ func (s *subscription) checkGap(d *delivery, gap bool) {
 func (w *world) checkLeases() {
 	for _, p := range w.link.consumers {
 		if tokens := slices.Sorted(maps.Keys(p.leased)); len(tokens) > 0 && w.fault == "" {
-			w.tolerated = !*stranded
 			w.failf("%v is stranded on the node", p.leased[tokens[0]].m)
 		}
 	}

@@ -155,7 +155,8 @@ func (w *world) checkNothingLost() {
 		discarded += h.d.Counts().Discarded
 	}
 	for _, m := range w.queued() {
-		if m.gone() {
+		// A shared queue stays full if max_destinations keeps its last consumer out.
+		if m.gone() || isShared(m.to) && w.plan.maxDestinations < 100 {
 			continue
 		}
 		if !w.mayDiscard(m) || discarded == 0 {

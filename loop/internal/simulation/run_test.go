@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // run plays one seed from start to end.
@@ -72,9 +73,9 @@ func (w *world) living() []*client {
 
 func (w *world) reload() {
 	w.tell("reload")
-	settings := dispatch.NewSettings(w.plan.config(w.plan.maxPending/pick(w, 1, 2), w.oneIn(2)))
+	settings := route.NewSettings(w.plan.config(w.plan.maxPending/pick(w, 1, 2), w.oneIn(2)))
 	for _, h := range w.hosts {
-		h.d.Post(func(d *dispatch.Dispatcher) { d.Configure(settings) })
+		h.d.Post(func(d *dispatch.Dispatcher) { d.Configure(settings, func() {}) })
 	}
 }
 

@@ -18,7 +18,7 @@ func TestSimulation(t *testing.T) {
 	failures := 0
 	try := func(seed uint64, story func(string, ...any)) {
 		w := run(seed, story)
-		if w.fault == "" || w.tolerated {
+		if w.fault == "" {
 			return
 		}
 		t.Errorf("seed %d: %s\nreplay: go test ./loop/internal/simulation -run Simulation -seed %[1]d", seed, w.fault)

@@ -165,3 +165,7 @@ func (s *socket) Close() {
 func (s *socket) RemoteAddr() net.Addr { return s }
 func (s *socket) Network() string      { return "simulation" }
 func (s *socket) String() string       { return "client " + strconv.Itoa(s.client.index) }
+
+func (s *socket) Unread() int { return s.sent - s.received }
+
+func (s *socket) LimitUnsent(int) {}

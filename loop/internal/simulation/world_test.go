@@ -10,6 +10,7 @@ import (
 	"xtomp/dest"
 	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // A world is one broker, its clients, and all that can happen between them.
@@ -29,10 +30,9 @@ type world struct {
 
 	stormy bool // clients act, and the network misbehaves
 
-	story     func(format string, args ...any) // nil unless somebody is listening
-	digest    uint64                           // of everything that has happened
-	fault     string                           // the first rule that was broken
-	tolerated bool                             // the fault is a known one
+	story  func(format string, args ...any) // nil unless somebody is listening
+	digest uint64                           // of everything that has happened
+	fault  string                           // the first rule that was broken
 }
 
 // An event is something that can happen whenever it is possible.
@@ -63,7 +63,7 @@ func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Mess
 		w.logins = w.logins[1:]
 		job()
 	})
-	w.group = dispatch.NewGroup(dispatch.NewSettings(cfg), hosts, dispatch.Hooks{
+	w.group = dispatch.NewGroup(route.NewSettings(cfg), hosts, dispatch.Hooks{
 		Closed:   func(report dispatch.Close) { report.Remote.(*socket).client.closed(report) },
 		Panicked: func(value any, stack []byte) { w.failf("the broker panicked: %v\n%s", value, stack) },
 		Link:     cluster,

@@ -1,11 +1,10 @@
-package dispatch
+package output
 
 import (
 	"bytes"
 	"strconv"
 
 	"xtomp/frame"
-	"xtomp/internal/ws"
 )
 
 // A rendering is the front of an output as bytes, ready for one write. A loop
@@ -26,8 +25,8 @@ type rendering struct {
 	// What it shows, if it can be used again.
 	entries []entry
 	whole   bool          // those entries were all of an output
-	only    *subscription // whose prefix all frames have, if they agree
-	ws      bool
+	only    *Subscription // whose prefix all frames have, if they agree
+	framing Framing
 	version frame.Version
 }
 
@@ -44,14 +43,15 @@ func (r *rendering) forget() {
 
 // render returns about so many bytes from the front of the output, less what
 // is written already. The frames are always rendered whole.
-func (r *rendering) render(c *Conn, most int) [][]byte {
-	if !r.fits(c) {
-		r.fill(c, most+c.offset)
+func (r *rendering) render(q *Queue, most int) [][]byte {
+	reused := r.reuse(q)
+	if !reused {
+		r.fill(q, most+q.offset)
 	}
-	if c.offset == 0 {
+	if q.offset == 0 {
 		return r.pieces
 	}
-	skip, pieces := c.offset, r.pieces
+	skip, pieces := q.offset, r.pieces
 	for len(pieces[0]) <= skip {
 		skip, pieces = skip-len(pieces[0]), pieces[1:]
 	}
@@ -60,31 +60,31 @@ func (r *rendering) render(c *Conn, most int) [][]byte {
 	return r.rest
 }
 
-// fits reports whether the rendering shows this output, or could be made to.
-func (r *rendering) fits(c *Conn) bool {
+// reuse makes the rendering show this output if a small change will do, and reports whether it does.
+func (r *rendering) reuse(q *Queue) bool {
 	n := len(r.entries)
-	if n == 0 || n > c.out.Len() || r.whole && n < c.out.Len() || r.ws != (c.ws != nil) || r.version != c.version {
+	if n == 0 || n > q.front.Len() || r.whole && n < q.front.Len() || r.framing != q.Framing || r.version != q.Version {
 		return false
 	}
-	first := c.out.At(0).sub
+	first := q.front.At(0).sub
 	for i := range r.entries {
-		have, want := &r.entries[i], c.out.At(i)
+		have, want := &r.entries[i], q.front.At(i)
 		if have.run != want.run || have.from != want.from || have.to != want.to ||
-			have.dropped != want.dropped || have.gap != want.gap || have.sub.acks != want.sub.acks {
+			have.dropped != want.dropped || have.gap != want.gap || have.sub.Acks != want.sub.Acks {
 			return false
 		}
-		if r.only != nil && want.sub != first || r.only == nil && have.sub.prefix != want.sub.prefix {
+		if r.only != nil && want.sub != first || r.only == nil && have.sub.Prefix != want.sub.Prefix {
 			return false
 		}
 	}
-	return r.only == nil || r.only.prefix == first.prefix || r.retarget(first)
+	return r.only == nil || r.only.Prefix == first.Prefix || r.retarget(first)
 }
 
 // retarget overwrites the subscription id in every frame, if the new one is as long.
-func (r *rendering) retarget(s *subscription) bool {
+func (r *rendering) retarget(s *Subscription) bool {
 	const start = len("MESSAGE\nsubscription:")
-	old, id := r.only.prefix[start:], s.prefix[start:]
-	if len(old) != len(id) || r.only.binary != s.binary {
+	old, id := r.only.Prefix[start:], s.Prefix[start:]
+	if len(old) != len(id) || r.only.Binary != s.Binary {
 		return false
 	}
 	same := 0
@@ -99,15 +99,15 @@ func (r *rendering) retarget(s *subscription) bool {
 	return true
 }
 
-func (r *rendering) fill(c *Conn, most int) {
+func (r *rendering) fill(q *Queue, most int) {
 	r.forget()
 	clear(r.pieces)
 	r.pieces, r.ends, r.prefixes, r.buf, r.used, r.size = r.pieces[:0], r.ends[:0], r.prefixes[:0], r.buf[:0], 0, 0
-	r.ws, r.version, r.only = c.ws != nil, c.version, c.out.At(0).sub
+	r.framing, r.version, r.only = q.Framing, q.Version, q.front.At(0).sub
 
 	room, reusable, capacity := true, true, cap(r.buf)
-	for i := 0; room && i < c.out.Len(); i++ {
-		e := c.out.At(i)
+	for i := 0; room && i < q.front.Len(); i++ {
+		e := q.front.At(i)
 		r.entries = append(r.entries, *e)
 		if e.sub != r.only {
 			r.only = nil
@@ -135,17 +135,18 @@ func (r *rendering) addMessage(e *entry, i int32) {
 	s, m := e.sub, &e.run.msgs[i]
 	data, before := m.Data, len(r.buf)
 	r.head = r.head[:0]
-	if s.acks || m.Deliveries > 1 || e.dropped > 0 || e.gap {
+	if s.Acks || m.Deliveries > 1 || e.dropped > 0 || e.gap {
 		r.addOwnHeaders(e, i)
 	}
 	if r.version != frame.V12 {
 		data = r.respell(data)
 	}
-	if r.ws {
-		r.buf = ws.AppendHeader(r.buf, !s.binary && e.run.isText(i), len(s.prefix)+len(r.head)+len(data))
+	if r.framing != Plain {
+		r.buf = r.framing.appendMessageHeader(r.buf, e, i, len(s.Prefix)+len(r.head)+len(data))
 	}
 	r.prefixes = append(r.prefixes, len(r.buf))
-	if r.buf = append(r.buf, s.prefix...); len(r.head) > 0 {
+	r.buf = append(r.buf, s.Prefix...)
+	if len(r.head) > 0 {
 		r.buf = append(r.buf, r.head...)
 	}
 	r.size += len(r.buf) - before
@@ -155,7 +156,7 @@ func (r *rendering) addMessage(e *entry, i int32) {
 // addOwnHeaders adds the headers that depend on the subscriber.
 func (r *rendering) addOwnHeaders(e *entry, i int32) {
 	m := &e.run.msgs[i]
-	if e.sub.acks {
+	if e.sub.Acks {
 		id := m.Data[len("message-id:"):]
 		r.head = append(append(r.head, "ack:"...), id[:bytes.IndexByte(id, '\n')+1]...)
 	}

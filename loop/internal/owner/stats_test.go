@@ -1,26 +1,22 @@
-package dispatch
+package owner
 
 import (
 	"maps"
 	"strconv"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"xtomp/conf"
 	"xtomp/dest"
 	"xtomp/frame"
+	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
 )
 
-// A stillHost leaves every turn to the test.
-type stillHost struct{}
-
-func (stillHost) Now() time.Time         { return time.Time{} }
-func (stillHost) Wake()                  {}
-func (stillHost) SetAlarm(time.Duration) {}
-
-// A countedLoop is a lone loop whose templates have stats on.
+// A countedLoop is a lone owner whose templates have stats on.
 type countedLoop struct {
-	*Dispatcher
+	*Owner
 	t *testing.T
 }
 
@@ -30,12 +26,25 @@ func newCountedLoop(t *testing.T) countedLoop {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return countedLoop{NewGroup(NewSettings(cfg), []Host{stillHost{}}, Hooks{}).Loops()[0], t}
+	o := New(Loop{
+		Layout: route.Layout{Local: 1}, Port: mail.Connect([]func(){func() {}})[0],
+		Memory: new(limits.Budget), Destinations: new(limits.Quota), MessageIDs: new(atomic.Uint64),
+		Recovered: func(value any) *limits.Error {
+			if value != nil {
+				t.Fatal(value)
+			}
+			return nil
+		},
+	})
+	o.Memory.SetLimit(cfg.MaxMemory)
+	o.Destinations.SetLimit(cfg.MaxDestinations)
+	o.Work.Run(o.Configure(route.NewSettings(cfg)))
+	return countedLoop{o, t}
 }
 
 func (l countedLoop) settle() {
-	for l.hasMail() {
-		l.Turn()
+	for l.Port.Waiting() {
+		l.Receive(l.Port.Receive())
 	}
 }
 
@@ -87,7 +96,7 @@ func TestRecentMessagesOutliveAForgottenDestination(t *testing.T) {
 func TestRecentMessagesIncludeThoseThatNobodyHeard(t *testing.T) {
 	l := newCountedLoop(t)
 	l.send("/topic/a", 2)
-	if _, _, err := l.table.Join(dest.Join{Name: "/topic/a"}); err != nil {
+	if _, _, err := l.Table.Join(dest.Join{Name: "/topic/a"}); err != nil {
 		t.Fatal(err)
 	}
 	l.send("/topic/a", 1)

@@ -1,4 +1,4 @@
-package dispatch
+package owner
 
 import (
 	"maps"
@@ -7,6 +7,7 @@ import (
 
 	"xtomp/conf"
 	"xtomp/dest"
+	"xtomp/loop/internal/route"
 )
 
 // A Stat is what one report says about a destination with stats on.
@@ -30,7 +31,7 @@ type tally struct {
 	round    int    // when it was last used
 }
 
-// maxUnseen bounds the names that a loop remembers only for the next report.
+// maxUnseen bounds the names that an owner remembers only for the next report.
 const maxUnseen = 4096
 
 // of returns the tally for a name, and keeps it through this round.
@@ -44,27 +45,28 @@ func (all *tallies) of(name string) *tally {
 	return t
 }
 
-func (s *Settings) hasStats(name string) bool {
-	r := s.routes.Find([]byte(name))
-	return r != nil && r.Stats && !isReplyName([]byte(name))
+func hasStats(s *route.Settings, name string) bool {
+	r := s.Lookup([]byte(name))
+	return r != nil && r.Stats && !route.IsReply([]byte(name))
 }
 
-func (s *Settings) hasTemplateStats() bool {
+func hasTemplateStats(s *route.Settings) bool {
 	return slices.ContainsFunc(s.Destinations, func(c conf.Destination) bool { return c.Stats && strings.HasSuffix(c.Name, "*") })
 }
 
 // configureStats leaves the table alone unless a tally could need to hear from it.
-func (d *Dispatcher) configureStats() {
-	if d.table.Forgot = nil; d.settings.hasTemplateStats() || len(d.tallies.byName) > 0 {
-		d.table.Forgot = d.carryTally
+func (o *Owner) configureStats() {
+	o.Table.Forgot = nil
+	if hasTemplateStats(o.Settings) || len(o.tallies.byName) > 0 {
+		o.Table.Forgot = o.carryTally
 	}
 }
 
 // carryTally is [dest.Table.Forgot].
-func (d *Dispatcher) carryTally(last dest.Status) {
-	all := &d.tallies
+func (o *Owner) carryTally(last dest.Status) {
+	all := &o.tallies
 	if all.byName[last.Name] == nil {
-		if last.Accepted == 0 || all.unseen >= maxUnseen || !d.settings.hasStats(last.Name) {
+		if last.Accepted == 0 || all.unseen >= maxUnseen || !hasStats(o.Settings, last.Name) {
 			return
 		}
 		all.unseen++
@@ -73,14 +75,14 @@ func (d *Dispatcher) carryTally(last dest.Status) {
 	t.reported, t.carried = 0, t.carried+last.Accepted-t.reported
 }
 
-// SurveyStats finds this loop's destinations that have stats on, and starts
-// their next interval. It must be called on the loop.
-func (d *Dispatcher) SurveyStats(done func([]Stat)) {
+// SurveyStats finds the owner's destinations that have stats on, and starts
+// their next interval.
+func (o *Owner) SurveyStats(done func([]Stat)) {
 	var found []Stat
-	s, all := d.settings, &d.tallies
+	s, all := o.Settings, &o.tallies
 	all.round, all.unseen = all.round+1, 0
 	report := func(status dest.Status) {
-		if s.hasStats(status.Name) {
+		if hasStats(s, status.Name) {
 			t := all.of(status.Name)
 			found = append(found, Stat{status, t.carried + status.Accepted - t.reported})
 			t.reported, t.carried = status.Accepted, 0
@@ -91,19 +93,19 @@ func (d *Dispatcher) SurveyStats(done func([]Stat)) {
 			delete(all.byName, name)
 		}
 	}
-	candidates := d.table.All()
-	if !s.hasTemplateStats() {
-		candidates = d.declared
+	candidates := o.Table.All()
+	if !hasTemplateStats(s) {
+		candidates = o.declared
 	}
-	walk(d, candidates, report, func() {
-		walk(d, maps.Keys(all.byName), dropIfUnused, func() { done(found) })
+	walk(o, candidates, report, func() {
+		walk(o, maps.Keys(all.byName), dropIfUnused, func() { done(found) })
 	})
 }
 
-// declared yields the loop's destinations that the configuration names exactly.
-func (d *Dispatcher) declared(yield func(dest.Status) bool) {
-	for _, c := range d.settings.Destinations {
-		if status, ok := d.table.Status(c.Name); ok && !yield(status) {
+// declared yields the owner's destinations that the configuration names exactly.
+func (o *Owner) declared(yield func(dest.Status) bool) {
+	for _, c := range o.Settings.Destinations {
+		if status, ok := o.Table.Status(c.Name); ok && !yield(status) {
 			return
 		}
 	}

@@ -1,0 +1,52 @@
+package dispatch
+
+import (
+	"xtomp/limits"
+	"xtomp/loop/internal/route"
+)
+
+// Configure puts settings into force on this loop. It calls done once it has made
+// the destinations that they name, and cut the clients that they no longer allow.
+func (d *Dispatcher) Configure(s *route.Settings, done func()) {
+	d.settings, d.target = s, target{}
+	d.group.Memory.SetLimit(s.MaxMemory)
+	d.group.Destinations.SetLimit(s.MaxDestinations)
+	declare := d.owner.Configure(s)
+	d.jobs.Start(&d.meter, func() bool {
+		more := declare()
+		if !more {
+			d.eachConn((*Conn).recheck, done)
+		}
+		return more
+	})
+}
+
+// recheck cuts a connection that the current settings would not allow.
+func (c *Conn) recheck() {
+	if c.state != open {
+		return
+	}
+	if !c.d.settings.Policy.Knows(c.identity) {
+		c.cut(limits.BadLogin.Errorf("the credentials are no longer accepted after a reload"))
+	} else if err := c.checkSubscriptions(); err != nil {
+		c.cut(err)
+	}
+}
+
+// checkSubscriptions says why the client could not make one of them now, if it
+// could not. A wildcard needs no check, since it skips what it may not show.
+func (c *Conn) checkSubscriptions() *limits.Error {
+	settings := c.d.settings
+	c.d.meter.Spend(c.subs.count() * stepEffort / 4)
+	for s := range c.subs.all() {
+		name := []byte(s.name)
+		if r := settings.Lookup(name); r != nil && !s.pattern && !route.IsReply(name) {
+			if err := settings.CheckRead(c.client(), r, s.name, s.filter); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Conn) client() route.Client { return route.Client{Identity: c.identity, Web: c.web} }

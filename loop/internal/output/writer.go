@@ -1,0 +1,96 @@
+package output
+
+import (
+	"sort"
+
+	"xtomp/internal/work"
+)
+
+const (
+	// A write is at most this large. A socket that was full is offered less,
+	// since what it does not take was rendered for nothing.
+	largestWrite, cautiousWrite = 1 << 20, 128 << 10
+	// CallEffort is the effort of one call on a socket. Its bytes cost one more for each 32.
+	CallEffort = 1000
+)
+
+// A Socket takes bytes without blocking.
+type Socket interface {
+	// Write returns how many bytes were taken.
+	Write(pieces [][]byte) (int, error)
+}
+
+// Counts are a writer's totals since it started.
+type Counts struct {
+	// Delivered messages were wholly written.
+	Delivered uint64
+	// Writes are calls on sockets.
+	Writes, BytesOut uint64
+}
+
+// A Writer writes all the queues of one loop.
+type Writer struct {
+	Work   *work.Meter
+	Counts Counts
+	// Progressed lists those whose Messages have risen from 0. The caller empties it.
+	Progressed []*Progress
+
+	rendering rendering
+}
+
+// Forget must be called before the memory of a [Run] is used for another.
+func (w *Writer) Forget() { w.rendering.forget() }
+
+// Write makes at most one call on the socket, and returns how many bytes it took.
+func (w *Writer) Write(q *Queue, socket Socket) (int, error) {
+	if q.stale || q.back != nil {
+		q.sweepFront(w.Work)
+		q.promote(w.Work)
+	}
+	if q.front.Len() == 0 {
+		return 0, nil
+	}
+	r, most := &w.rendering, largestWrite
+	if q.wary {
+		most = cautiousWrite
+	}
+	n, err := socket.Write(r.render(q, most))
+	w.Work.Spend(CallEffort + r.size/32)
+	w.Counts.Writes++
+	w.Counts.BytesOut += uint64(n)
+
+	frames := len(r.ends)
+	q.offset += n
+	q.Blocked = q.offset < r.size
+	if q.Blocked {
+		frames = sort.SearchInts(r.ends, q.offset+1)
+	}
+	if frames > 0 {
+		q.offset -= r.ends[frames-1]
+	}
+	w.written(q, frames)
+	q.wary = q.Blocked || q.wary && !q.Empty()
+	return n, err
+}
+
+// written takes frames that are wholly written off a queue.
+func (w *Writer) written(q *Queue, frames int) {
+	for frames > 0 {
+		e := q.front.At(0)
+		n := min(frames, int(e.to-e.from))
+		frames -= n
+		size := q.shorten(e, e.from+int32(n), e.to)
+		if s := e.sub; s != nil {
+			w.Counts.Delivered += uint64(n)
+			if p := s.Progress; p != nil {
+				if p.Messages == 0 {
+					w.Progressed = append(w.Progressed, p)
+				}
+				p.Messages, p.Bytes, p.Finishing = p.Messages+n, p.Bytes+size, false
+			}
+		}
+		if e.from == e.to {
+			q.front.Pop()
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package owner
+
+import (
+	"xtomp/dest"
+	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+)
+
+// Join adds a subscriber. The caller must [Owner.Tell] its loop the result.
+func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
+	joined := &mail.Joined{Subscription: j.Subscription}
+	var err *limits.Error
+	if j.Pattern {
+		joined.Audience = o.Table.JoinPattern(j.Name, j.Place, j.Viewer)
+	} else if joined.Audience, joined.Backlog, err = o.Table.Join(j.Join); err != nil {
+		return nil, err
+	}
+	backlog := &joined.Backlog
+	backlog.Gap = backlog.Gap && j.From > 0 || j.Restarted
+	for _, page := range backlog.Pages {
+		o.Work.Spend(2 * len(page.Messages))
+	}
+	return joined, nil
+}
+
+func (o *Owner) consume(c *mail.Consumer) *limits.Error {
+	c.Local = c
+	fitWindow(c, 0)
+	if err := o.Table.Consume(c.Name, c.Filter, &c.Consumer); err != nil {
+		return err
+	}
+	o.Port.Send(c.Home, mail.Consuming{Subscription: c.Subscription})
+	o.deliver() // so that the connection's next consumer finds the window in use
+	return nil
+}
+
+// fitWindow adds to the bytes that a consumer has ahead of its socket, and then
+// leaves it the room that its connection's other consumers do not use. One
+// message always fits, so no consumer ever waits for another's writes.
+func fitWindow(c *mail.Consumer, bytes int) {
+	c.Unwritten += bytes
+	others := int(c.Shares.Used.Add(int64(bytes))) - c.Unwritten
+	c.Window = max(1, c.Shares.Size-others)
+}
+
+// census finds who listens to a destination. Asking costs nothing until somebody
+// lags, as keeping a count of healthy subscribers would.
+func (o *Owner) census(c mail.Census) {
+	if status, _ := o.Table.Status(c.Name); status.Rule != nil && status.Rule.Queue {
+		if status.Subscribers > status.Depth {
+			o.Port.Send(c.Home, mail.Hungry{Asker: c.Asker})
+		}
+		return
+	}
+	byLoop := make([][]*dest.Audience, o.Loops())
+	for _, a := range o.Table.Audiences(c.Name) {
+		o.Work.Spend(1)
+		byLoop[a.Place] = append(byLoop[a.Place], a)
+	}
+	for loop, audiences := range byLoop {
+		if audiences != nil {
+			o.Port.Send(loop, mail.Listeners{Census: c, Audiences: audiences})
+		}
+	}
+}

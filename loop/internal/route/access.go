@@ -1,0 +1,68 @@
+package route
+
+import (
+	"xtomp/internal/auth"
+	"xtomp/limits"
+)
+
+// StatTopic is where the broker reports on itself. No client may write to it.
+const StatTopic = "/xtomp/stat"
+
+// A Client is all that decides what a connection may do.
+type Client struct {
+	// Identity is nil for the anonymous client.
+	Identity *auth.Identity
+	// Web says that web_read_block and web_write_block apply.
+	Web bool
+}
+
+// CheckWrite says why a client may not send to a destination, if it may not.
+func (s *Settings) CheckWrite(c Client, r *Route, name []byte) *limits.Error {
+	switch {
+	case string(name) == StatTopic:
+		return limits.Blocked.Errorf("only the broker writes to %s", StatTopic)
+	case c.Web && r.WebWriteBlock:
+		return limits.Blocked.Errorf("web_write_block keeps web clients from writing to %q", name)
+	case s.guarded && !s.Policy.MayWrite(c.Identity, string(name)):
+		return limits.Blocked.Errorf("no write rule lets this client write to %q", name)
+	}
+	return nil
+}
+
+// CheckRead says why a client may not subscribe to a destination, if it may not.
+func (s *Settings) CheckRead(c Client, r *Route, name, filter string) *limits.Error {
+	switch {
+	case c.Web && r.WebReadBlock:
+		return limits.Blocked.Errorf("web_read_block keeps web clients from reading %q", name)
+	case !s.Policy.MayRead(c.Identity, name):
+		return limits.Blocked.Errorf("no read rule lets this client read %q", name)
+	case r.Filter && r.FilterUser && !c.Identity.Is(filter):
+		return limits.Blocked.Errorf("filter_user allows only the client's own name as a filter on %q", name)
+	}
+	return nil
+}
+
+// A Viewer is a [Client] as a comparable value. It decides which topics a
+// wildcard may show, so clients that are equal as viewers share an audience.
+type Viewer struct {
+	identity   auth.Identity
+	known, web bool
+}
+
+// Viewer returns the client as a viewer.
+func (c Client) Viewer() Viewer {
+	if c.Identity == nil {
+		return Viewer{web: c.Web}
+	}
+	return Viewer{identity: *c.Identity, known: true, web: c.Web}
+}
+
+// MayView reports whether a wildcard shows a topic to a viewer.
+func (s *Settings) MayView(v Viewer, name string) bool {
+	var identity *auth.Identity
+	if v.known {
+		identity = &v.identity
+	}
+	r := s.Lookup([]byte(name))
+	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(identity, name)
+}

@@ -1,0 +1,70 @@
+package route
+
+import (
+	"xtomp/dest"
+	"xtomp/internal/names"
+	"xtomp/limits"
+)
+
+// A Kind says what sort of place an [Address] is.
+type Kind uint8
+
+// The kinds of address.
+const (
+	Configured Kind = iota // a destination that a block names
+	Reply                  // a temporary queue on this node
+	Late                   // a temporary queue of an earlier run, so the message is dropped
+	Foreign                // the same in a cluster, where that run may be another node
+)
+
+// An Address is where messages go, as its owner knows it.
+type Address struct {
+	Kind  Kind
+	Name  []byte
+	Route *Route
+}
+
+// A Target is an address with all that a sender needs to reach it.
+type Target struct {
+	Address
+	// Owner is the loop to mail.
+	Owner int
+	// Encoder knows what the MESSAGE calls the destination.
+	Encoder dest.Encoder
+}
+
+// Resolve sets the target for a configured destination, and checks that the
+// client may send there. The target keeps name.
+func (s *Settings) Resolve(to *Target, l Layout, c Client, name []byte) *limits.Error {
+	if err := CheckLength("destination", name); err != nil {
+		return err
+	}
+	if names.Wildcard(name) >= 0 {
+		return limits.DestinationUnknown.Errorf("%q has a wildcard, which only SUBSCRIBE may use", name)
+	}
+	r, err := s.Find(name)
+	if err != nil {
+		return err
+	}
+	to.Address, to.Owner = Address{Configured, name, r}, l.Owner(name, r)
+	to.Encoder.Reset(name)
+	return s.CheckWrite(c, r, name)
+}
+
+// OwnTarget returns where an encoded message of the broker's own goes, or nil if nowhere.
+func (s *Settings) OwnTarget(l Layout, name string) *Target {
+	to := &Target{Address: Address{Name: []byte(name)}}
+	if to.Route = s.Lookup(to.Name); to.Route == nil {
+		return nil
+	}
+	to.Owner = l.Owner(to.Name, to.Route)
+	return to
+}
+
+// CheckLength refuses a name or id that is too long.
+func CheckLength(header string, value []byte) *limits.Error {
+	if len(value) > limits.NameCeiling {
+		return limits.HeadersFull.Errorf("%s is over the %d bytes that a name or id may have", header, limits.NameCeiling)
+	}
+	return nil
+}
