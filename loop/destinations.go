@@ -37,7 +37,7 @@ func (b *Broker) destinationOf(s dest.Status) Destination {
 
 // A DestinationQuery chooses a page of destinations, in the order of their names.
 type DestinationQuery struct {
-	// Match keeps only the names that contain it.
+	// Match keeps only the names that contain it, in any letter case.
 	Match string
 	// After keeps only the names that come after it: the last of the page before.
 	After string
@@ -60,8 +60,9 @@ func (b *Broker) Destinations(q DestinationQuery) (page []Destination, matched i
 		return nil, 0, err
 	}
 	defer b.running.RUnlock()
+	matches := containing(q.Match)
 	found, matched := rank(b, q.Limit, order, walkDestinations, func(s dest.Status) bool {
-		return s.Name > q.After && strings.Contains(s.Name, q.Match)
+		return s.Name > q.After && matches(s.Name)
 	})
 	for _, s := range found {
 		page = append(page, b.destinationOf(s))

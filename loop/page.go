@@ -2,12 +2,13 @@ package loop
 
 import (
 	"slices"
+	"strings"
 
 	"xtomp/loop/internal/dispatch"
 )
 
-// MaxPage is the most that [Broker.Destinations], [Broker.Connections] and
-// [Broker.Peek] return at once. A limit outside 1 to MaxPage means MaxPage.
+// MaxPage is the most that [Broker.Destinations], [Broker.Peek] and the like
+// return at once. A limit outside 1 to MaxPage means MaxPage.
 const MaxPage = 1000
 
 func pageSize(limit int) int {
@@ -15,6 +16,12 @@ func pageSize(limit int) int {
 		return MaxPage
 	}
 	return limit
+}
+
+// containing returns a test for texts that contain a part, in any letter case.
+func containing(part string) func(text string) bool {
+	part = strings.ToLower(part)
+	return func(text string) bool { return part == "" || strings.Contains(strings.ToLower(text), part) }
 }
 
 // rank returns the first of the things that match, on all loops, and how many do.

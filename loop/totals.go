@@ -33,6 +33,10 @@ type Totals struct {
 	Logged, Unlogged uint64
 	// BytesIn were read from clients, and BytesOut written to them in so many Writes.
 	BytesIn, BytesOut, Writes uint64
+
+	// LongestTurn is the longest that a loop has worked without looking at its
+	// sockets, in the last minute or two.
+	LongestTurn time.Duration
 }
 
 // Totals returns the broker's totals. It asks every loop, so an answer also
@@ -60,6 +64,7 @@ func (b *Broker) totals() Totals {
 		t.Delivered, t.Dropped = t.Delivered+c.Delivered, t.Dropped+c.Dropped
 		t.Expired, t.Discarded = t.Expired+c.Expired, t.Discarded+c.Discarded
 		t.BytesIn, t.BytesOut, t.Writes = t.BytesIn+c.BytesIn, t.BytesOut+c.BytesOut, t.Writes+c.Writes
+		t.LongestTurn = max(t.LongestTurn, c.LongestTurn)
 		for reason, n := range c.Closes {
 			t.Closes[reason] += n
 		}

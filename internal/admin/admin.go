@@ -55,7 +55,8 @@ func (s *Server) Reload(cfg *conf.Config) {
 	s.settings.Store(&settings{cfg, newCredentials(cfg.AdminLogin, cfg.AdminPasscode)})
 }
 
-const healthPath = "/healthz"
+// Probes have no credentials, so these two routes need none.
+const healthPath, readyPath = "/healthz", "/readyz"
 
 func (s *Server) routes() http.Handler {
 	// Each kind of work has its own limiter, so that none can starve another.
@@ -63,6 +64,7 @@ func (s *Server) routes() http.Handler {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET "+healthPath, health.wrap(endpoint(s.health)))
+	mux.Handle("GET "+readyPath, health.wrap(endpoint(s.ready)))
 	mux.Handle("GET /metrics", quick.wrap(s.metrics()))
 
 	mux.Handle("GET /api/overview", quick.wrap(endpoint(s.overview)))

@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -99,6 +101,19 @@ func TestHealthEndsWithTheBroker(t *testing.T) {
 	f.Stop()
 	f.expect("GET /healthz", 503, "stopped")
 	f.expect("GET /api/destinations", 503, "stopped")
+}
+
+func TestReadinessEndsFirst(t *testing.T) {
+	f := start(t, "shutdown_delay 1m; admin_login ops; admin_passcode p;")
+	f.expect("GET /readyz", 200, `{"status":"ok"}`)
+	ctx, hurry := context.WithCancel(t.Context())
+	defer hurry()
+	go func() { _ = f.Shutdown(ctx) }()
+	for f.Ready() {
+		runtime.Gosched()
+	}
+	f.expect("GET /readyz", 503, "stopping")
+	f.expect("GET /healthz", 200)
 }
 
 func TestABrokerWithoutNATSIsDegradedButUp(t *testing.T) {

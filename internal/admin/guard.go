@@ -32,7 +32,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			writeError(w, refusef(http.StatusForbidden, "the Host %.80q is refused: use localhost or an IP address, or set admin_login and admin_passcode", r.Host))
 		case crossSite(r):
 			writeError(w, refusef(http.StatusForbidden, "requests from other sites' pages are refused"))
-		case credentials != nil && r.URL.Path != healthPath && !credentials.allow(r):
+		case credentials != nil && r.URL.Path != healthPath && r.URL.Path != readyPath && !credentials.allow(r):
 			h.Set("WWW-Authenticate", `Basic realm="xtomp", charset="UTF-8"`)
 			writeError(w, refusef(http.StatusUnauthorized, "admin_login and admin_passcode are missing or wrong"))
 		default:

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -30,11 +31,21 @@ func (s *Server) health(*http.Request) (any, error) {
 	}
 }
 
+// ready fails as soon as the broker is told to stop, while it still serves.
+func (s *Server) ready(r *http.Request) (any, error) {
+	if !s.broker.Ready() {
+		return nil, errors.New("the broker is stopping")
+	}
+	return s.health(r)
+}
+
 type overview struct {
 	Name    string    `json:"server_name"`
 	Version string    `json:"version"`
 	Started time.Time `json:"started"`
 	Uptime  float64   `json:"uptime_seconds"`
+	Ready   bool      `json:"ready"`
+	Faults  bool      `json:"faults,omitempty"`
 
 	Connections    int               `json:"connections"`
 	MaxConnections int               `json:"max_connections"`
@@ -71,8 +82,10 @@ type clusterLink struct {
 
 func (s *Server) overview(*http.Request) (any, error) {
 	t, err := s.broker.Totals()
+	cfg := s.settings.Load()
 	o := overview{
-		Name: s.settings.Load().ServerName, Version: version.String, Started: t.Started, Uptime: time.Since(t.Started).Seconds(),
+		Name: cfg.ServerName, Version: version.String, Started: t.Started, Uptime: time.Since(t.Started).Seconds(),
+		Ready: s.broker.Ready(), Faults: cfg.Faults,
 		Connections: t.Connections, MaxConnections: t.MaxConnections, Opened: t.Opened, Closes: t.Closes,
 		Topics: t.Topics, Queues: t.Queues, Depth: t.Depth, Memory: t.Memory, MaxMemory: t.MaxMemory, Resident: residentBytes(),
 		Accepted: t.Accepted, Repeats: t.Repeats, Delivered: t.Delivered, Dropped: t.Dropped, Expired: t.Expired,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
@@ -34,31 +35,74 @@ type ConnStatus struct {
 	Pending       int // bytes of output, history included
 	Memory        int // bytes charged to it
 	Paused        bool
+	Closing       bool
+}
+
+func (c *Conn) status() ConnStatus {
+	s := ConnStatus{
+		Session: c.id, Remote: c.socket.RemoteAddr(), WebSocket: c.ws != nil, Opened: c.d.group.start.Add(c.opened - time.Second),
+		Subscriptions: c.subs.count(), Pending: c.out.Bytes(), Memory: c.memory(), Paused: c.paused, Closing: c.state >= ending,
+	}
+	if c.identity != nil {
+		s.User = c.identity.User
+	}
+	return s
+}
+
+// Connection describes a connection, if this loop has it.
+func (d *Dispatcher) Connection(session uint64) (ConnStatus, bool) {
+	if c := d.conns.get(session); c != nil {
+		return c.status(), true
+	}
+	return ConnStatus{}, false
 }
 
 // WalkConnections visits the loop's connections.
 func (d *Dispatcher) WalkConnections(visit func(ConnStatus), done func()) {
 	d.eachConn(func(c *Conn) {
-		s := ConnStatus{
-			Session: c.id, Remote: c.socket.RemoteAddr(), WebSocket: c.ws != nil, Opened: d.group.start.Add(c.opened - time.Second),
-			Subscriptions: c.subs.count(), Pending: c.out.Bytes(), Memory: c.memory(), Paused: c.paused,
-		}
-		if c.identity != nil {
-			s.User = c.identity.User
-		}
-		visit(s)
+		d.meter.Spend(stepEffort / 2)
+		visit(c.status())
 	}, done)
+}
+
+// WalkSubscribers visits the loop's connections that subscribe to a name or pattern.
+func (d *Dispatcher) WalkSubscribers(name string, visit func(ConnStatus), done func()) {
+	d.eachConn(func(c *Conn) {
+		d.meter.Spend(stepEffort/2 + c.subs.count())
+		if c.subs.to(name) != nil {
+			visit(c.status())
+		}
+	}, done)
+}
+
+// A SubscriptionStatus describes one subscription.
+type SubscriptionStatus struct {
+	ID, Destination, Filter string
+	Acknowledges            bool
+}
+
+// WalkSubscriptions visits those that a connection has now, if this loop has it.
+func (d *Dispatcher) WalkSubscriptions(session uint64, visit func(SubscriptionStatus), done func()) {
+	var all []*subscription
+	if c := d.conns.get(session); c != nil {
+		all = slices.Collect(c.subs.all())
+	}
+	describe := func(s *subscription) { visit(SubscriptionStatus{s.id, s.name, s.filter, s.Acks}) }
+	d.jobs.Start(&d.meter, work.Each(&d.meter, slices.Values(all), stepEffort/2, describe, done))
 }
 
 // Subscribed returns the destinations of up to n of a connection's subscriptions.
 func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
 	if c := d.conns.get(session); c != nil {
 		for s := range c.subs.all() {
+			if len(names) == n {
+				break
+			}
 			names = append(names, s.name)
 		}
 	}
 	slices.Sort(names)
-	return names[:min(n, len(names))]
+	return names
 }
 
 // Evict closes a connection, and reports whether this loop had it.
