@@ -1,4 +1,4 @@
-# Untested: see docs/operations.md. From the root of the checkout:
+# Untested: see docs/deployment.md. From the root of the checkout:
 #
 #   docker build -f deploy/Dockerfile -t xtomp .
 
