@@ -37,6 +37,14 @@ func configuration(maxSubscriptions int) string {
 	max_subscriptions %d;
 	max_destinations 50000;
 	timeout 15s;
+	compat on;
+
+	account { name soak; passcode open; }
+	account { name metered; passcode open; max_frame_rate 1000; }
+	account { name single; passcode open; max_user_connections 1; }
+	jwt { secret %q; }
+
+	destination { name /probe/*; }
 
 	destination { name /topic/news; }
 	destination { name /topic/prices; }
@@ -45,60 +53,70 @@ func configuration(maxSubscriptions int) string {
 
 	destination { name /topic/flood; filter on; filter_header to; max_message_size %d; }
 	destination { name /topic/hoard; slow_consumer drop; filter on; filter_header to; }
+	destination { name /topic/archive; history 10000; expiry 10s; }
+	destination { name /topic/ticks; last_value_header symbol; slow_consumer conflate; batch_interval 20ms; expiry 5s; }
+	destination { name /topic/room; presence on; }
+	destination { name /topic/ledger; max_messages 1000; idle_expiry 5s; }
+	destination { name /queue/capped; min_delivery 1; max_bytes 8m; expiry 5s; }
 	destination { name /queue/short; min_delivery 1; max_messages 1000; expiry 5s; }
 	destination { name /queue/poison; min_delivery 1; max_deliveries 8; dead_letter /queue/dead; expiry 10s; }
 	destination { name /queue/dead; min_delivery 1; expiry 5s; }
 	destination { name /queue/*; min_delivery 1; max_messages 10000000; idle_expiry 8s; }
 	destination { name /topic/*; history 4; dedup_window 5s; expiry 5s; }
 } }
-`, maxMemory, maxPending, maxSubscriptions, maxMessage)
+`, maxMemory, maxPending, maxSubscriptions, jwtSecret, maxMessage)
 }
 
 // A broker is the binary under test, running as a child.
 type broker struct {
-	dir     string
-	process *os.Process
-	exited  chan struct{}
-	exit    error // once exited is closed
+	dir, program string
+	process      *os.Process
+	exited       chan struct{}
+	exit         error // once exited is closed
 
 	tcp, ws client.Address
 	admin   string
 }
 
-func startBroker(t *testing.T) *broker {
-	b := &broker{dir: cmp.Or(*keep, t.TempDir()), exited: make(chan struct{})}
+func newBroker(t *testing.T) *broker {
+	b := &broker{dir: cmp.Or(*keep, t.TempDir())}
 	must(t, os.MkdirAll(b.dir, 0o755))
-	program := cmp.Or(*binary, b.file("xtomp"))
+	b.program = cmp.Or(*binary, b.file("xtomp"))
 	if *binary == "" {
-		if out, err := exec.Command("go", "build", "-o", program, "xtomp").CombinedOutput(); err != nil {
+		if out, err := exec.Command("go", "build", "-o", b.program, "xtomp").CombinedOutput(); err != nil {
 			t.Fatalf("go build: %v\n%s", err, out)
 		}
 	}
-	must(t, b.configure(configuration(1024)))
+	return b
+}
+
+// start returns once the broker is serving. It begins the log afresh.
+func (b *broker) start(t *testing.T, configuration string) {
+	must(t, b.configure(configuration))
 	log, err := os.Create(b.file("xtomp.log"))
 	must(t, err)
 	defer log.Close()
 
-	cmd := exec.Command(program, "-c", b.file("xtomp.conf"))
+	cmd := exec.Command(b.program, "-c", b.file("xtomp.conf"))
 	cmd.Env = []string{} // no GOMEMLIMIT or XTOMP_ variable may change what is tested
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, cmd.Start())
-	b.process = cmd.Process
+	exited := make(chan struct{})
+	b.process, b.exited = cmd.Process, exited
 	go func() {
 		b.exit = cmd.Wait()
-		close(b.exited)
+		close(exited)
 	}()
 	t.Cleanup(func() {
-		_ = b.process.Kill() // it has usually exited
-		<-b.exited
+		_ = cmd.Process.Kill() // it has usually exited
+		<-exited
 	})
 
 	address := b.awaitLog(t, `"address":"([^"]+)"`)
 	b.tcp = client.Address{Scheme: "tcp", Host: address}
 	b.ws = client.Address{Scheme: "ws", Host: address, Path: "/"}
 	b.admin = b.awaitLog(t, `"url":"([^"]+)/"`)
-	return b
 }
 
 func (b *broker) file(name string) string { return filepath.Join(b.dir, name) }

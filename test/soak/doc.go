@@ -2,7 +2,8 @@
 // connections, healthy clients and faulty ones together, all on loopback.
 //
 //	make soak
-//	make soak ARGS='-duration 1m -keep /tmp/soak'
+//	make soak ARGS='-run Soak -duration 1m -keep /tmp/soak'
+//	make soak ARGS='-run Restart'
 //
 // # What a healthy client is owed
 //
@@ -18,7 +19,8 @@
 //   - No healthy client is cut or refused, with one exception: a SEND to a queue
 //     may get "q flup" while stored data fills its share of max_memory. The
 //     publisher can then connect again at once.
-//   - No healthy traffic stands still for longer than -patience.
+//   - No healthy traffic stands still for longer than -patience. The run
+//     reports the worst wait of clients that share no destination with anybody.
 //
 // # What the broker owes its operator
 //
@@ -28,4 +30,10 @@
 //
 // A run also fails if some kind of abuse never reached the limit that it is
 // there to reach, which can happen in a short run or on a busy machine.
+//
+// # Restarts
+//
+// A second test stops and starts a broker with a state file, under 5,000
+// subscribers and busy queues. Nothing that had a receipt may be lost, and no
+// subscriber may see a gap or a repeat.
 package soak

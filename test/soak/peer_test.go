@@ -23,6 +23,7 @@ type peer struct {
 	in       *bufio.Reader
 	parser   frame.Parser
 	receipts int // read so far
+	epoch    string
 }
 
 // dial returns a connection that has said nothing, and closes when the context ends.
@@ -37,11 +38,16 @@ func dial(ctx context.Context, a client.Address) (*peer, error) {
 
 // connect returns a session in which the frames have taken effect.
 func connect(ctx context.Context, a client.Address, frames ...string) (*peer, error) {
+	return connectAs(ctx, a, login("soak", ""), frames...)
+}
+
+// connectAs is connect with another CONNECT.
+func connectAs(ctx context.Context, a client.Address, hello string, frames ...string) (*peer, error) {
 	p, err := dial(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.ask("CONNECT\n\n\x00", frame.Connected); err != nil {
+	if err := p.ask(hello, frame.Connected); err != nil {
 		return nil, err
 	}
 	for _, f := range frames {
@@ -84,6 +90,9 @@ func (p *peer) read() (*frame.Frame, error) {
 		case f == nil:
 		case f.Command == frame.Error:
 			return nil, &limits.Error{Word: limits.Word(header(f, "message")), Cause: string(f.Body)}
+		case f.Command == frame.Connected:
+			p.epoch = header(f, "epoch")
+			return f, nil
 		case f.Command == frame.Receipt:
 			p.receipts++
 			return f, nil

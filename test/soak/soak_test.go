@@ -13,25 +13,29 @@ var (
 	duration    = flag.Duration("duration", 10*time.Minute, "how long the abuse lasts")
 	connections = flag.Int("connections", 10000, "how many healthy subscribers stay connected throughout")
 	patience    = flag.Duration("patience", 20*time.Second, "how long healthy traffic may stand still")
+	worstWait   = flag.Duration("worst-wait", 0, "fail if a healthy client ever waits longer than this; 0 only reports it")
 	binary      = flag.String("binary", "", "the `path` of a broker to test, instead of building one")
 	keep        = flag.String("keep", "", "a `directory` in which to leave the broker, its log and its heap profiles")
 )
 
 func TestSoak(t *testing.T) {
-	b := startBroker(t)
+	b := newBroker(t)
+	b.start(t, configuration(1024))
 	r := newRun(t, b)
 	before := b.levels(t)
 
 	crowd, prices := r.startCrowd(), r.startPrices()
 	jobs := r.startJobs()
 	r.startRequests()
+	r.startBeaters()
+	waits := r.startProbes()
 	if r.alive.Err() != nil {
 		t.FailNow()
 	}
 	t.Logf("%d subscribers are connected; the abuse lasts %v", crowd.readers, *duration)
 
 	abuses := slices.Concat(slowReaders(prices), floods, unfinishedFrames, resets, churn,
-		unreadReceipts, nackLoops, newDestinations, reloads)
+		unreadReceipts, nackLoops, newDestinations, reloads, largeJobs, hoarders, featureUsers)
 	for _, a := range abuses {
 		r.startAbuse(a)
 	}
@@ -41,6 +45,7 @@ func TestSoak(t *testing.T) {
 	r.disconnect()
 
 	r.summarize(seen, abuses)
+	r.checkWaits(waits)
 	if !cutShort {
 		r.checkAbuses(abuses)
 		r.checkCounters(jobs)

@@ -14,7 +14,7 @@ var unfinishedFrames = []abuse{
 	{name: "dribbled frames", clients: 50, rest: time.Second, want: "left unfinished", play: dribble},
 	{name: "unfinished CONNECTs", clients: 50, rest: time.Second, want: "no CONNECT", play: sayOnly("CONNECT\nhost:")},
 	{name: "unfinished upgrades", clients: 50, rest: time.Second, want: "EOF", play: sayOnly("GET / HTTP/1.1\r\nUpgrade: webs")},
-	{name: "missed heart-beats", clients: 50, rest: time.Second, want: "no heart-beat", play: sayOnly("CONNECT\nheart-beat:1000,0\n\n\x00")},
+	{name: "missed heart-beats", clients: 50, rest: time.Second, want: "no heart-beat", play: sayOnly(login("soak", "heart-beat:1000,0\n"))},
 }
 
 // leaveLargeFrame sends nearly all of the largest message.
