@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"xtomp/internal/reason"
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/reactor"
@@ -32,7 +33,7 @@ const (
 func newHandshakes() *handshakes { return &handshakes{computing: make(chan struct{}, slowWorkers())} }
 
 func (b *Broker) admitTLS(a *arrival) {
-	b.shakeHands(a, "TLS handshake", reasonTLS, func(ctx context.Context) error {
+	b.shakeHands(a, "TLS handshake", reason.TLS, func(ctx context.Context) error {
 		secured, err := reactor.Handshake(ctx, a.Conn, b.tls.Load(), b.gate.handshakes.computing)
 		if err != nil {
 			return err
@@ -48,10 +49,10 @@ func (b *Broker) admitTLS(a *arrival) {
 // the address that it names.
 func (b *Broker) admitProxied(a *arrival) {
 	if _, overTCP := a.remote.(*net.TCPAddr); overTCP && !b.gate.addresses.Trusts(a.remote) {
-		b.dismiss(a, reasonProxy.Errorf("this listener has proxy_protocol, and set_real_ip_from does not name this address"))
+		b.dismiss(a, limits.Word(reason.Proxy).Errorf("this listener has proxy_protocol, and set_real_ip_from does not name this address"))
 		return
 	}
-	b.shakeHands(a, "PROXY header", reasonProxy, func(ctx context.Context) error {
+	b.shakeHands(a, "PROXY header", reason.Proxy, func(ctx context.Context) error {
 		stop := context.AfterFunc(ctx, func() { _ = a.Close() })
 		client, err := realip.ReadProxyHeader(a.Conn)
 		if !stop() {
@@ -68,7 +69,7 @@ func (b *Broker) admitProxied(a *arrival) {
 
 // shakeHands runs an exchange on a goroutine, for a limited time. Unless it
 // fails, the exchange must pass the connection on.
-func (b *Broker) shakeHands(a *arrival, what string, reason limits.Word, exchange func(context.Context) error) {
+func (b *Broker) shakeHands(a *arrival, what string, word limits.Word, exchange func(context.Context) error) {
 	h := b.gate.handshakes
 	if h.waiting.Add(1) > maxHandshakes {
 		h.waiting.Add(-1)
@@ -89,7 +90,7 @@ func (b *Broker) shakeHands(a *arrival, what string, reason limits.Word, exchang
 			b.dismiss(a, limits.Timeout.Errorf("the %s was not completed within %v", what, patience))
 		default:
 			// The text can list all the versions or ciphers that the client offered.
-			b.dismiss(a, reason.Errorf("%.200q", err))
+			b.dismiss(a, word.Errorf("%.200q", err))
 		}
 	})
 }
@@ -102,6 +103,3 @@ func (b *Broker) dismiss(a *arrival, why *limits.Error) {
 		b.journal.refused(a.remote, why)
 	}
 }
-
-// The reasons that are logged for such a close.
-const reasonTLS, reasonProxy limits.Word = "tls", "proxy"

@@ -38,7 +38,8 @@ type Close struct {
 	Session uint64
 	// Remote is the client's address, and User its authenticated name, if known.
 	Remote, User string
-	// Reason is an error word, or one of disconnect, closed, truncated, http, websocket and tls.
+	// Reason is the word of the ERROR that was sent or, if there was none, one word
+	// for what happened, such as "truncated".
 	Reason string
 	// Cause is one line that says more.
 	Cause string

@@ -15,7 +15,7 @@ const root = "../.."
 
 // leaves import nothing of this module but limits and each other, and the broker's packages may import them.
 const leaves = `internal/auth internal/bare internal/certs internal/fifo internal/logging
-	internal/memory internal/names internal/selector internal/shrink internal/timers internal/version internal/work internal/ws `
+	internal/memory internal/names internal/reason internal/selector internal/shrink internal/timers internal/version internal/work internal/ws `
 
 // mayImport lists what each part of the tree may import, beside the packages
 // beneath it. A part that is not here must be a leaf. Tests are free.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"xtomp/frame"
+	"xtomp/internal/reason"
 	"xtomp/limits"
 )
 
@@ -22,22 +23,13 @@ type end struct {
 	cause  string
 }
 
-// The reasons for a close that sends no ERROR.
-const (
-	reasonDisconnect = "disconnect" // the client said DISCONNECT
-	reasonClosed     = "closed"     // it just went
-	reasonTruncated  = "truncated"  // it went in the middle of a frame
-	reasonHTTP       = "http"       // its HTTP request was refused
-	reasonWebSocket  = "websocket"  // it broke the WebSocket protocol
-)
-
 // A Close is the story of one connection's end.
 type Close struct {
 	Time    time.Time
 	Session uint64
 	Remote  net.Addr // may be nil
 	User    string
-	// Reason is an error word, or one of disconnect, closed, truncated, http and websocket.
+	// Reason is one of [reason.All].
 	Reason string
 	// Cause is one printable line. It is empty if the close was an ordinary one.
 	Cause string
@@ -77,11 +69,11 @@ func (c *Conn) finish(e end) {
 }
 
 func (c *Conn) endOfInput() {
-	e := end{at: c.seq + 1, reason: reasonClosed}
+	e := end{at: c.seq + 1, reason: reason.Closed}
 	if c.ws != nil && c.ws.violation != "" {
-		e.reason, e.cause = reasonWebSocket, c.ws.violation
+		e.reason, e.cause = reason.WebSocket, c.ws.violation
 	} else if c.work != nil && c.work.parser != nil {
-		e.reason, e.cause = reasonTruncated, "the connection ended in the middle of a frame"
+		e.reason, e.cause = reason.Truncated, "the connection ended in the middle of a frame"
 	}
 	c.finish(e)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"xtomp/frame"
+	"xtomp/internal/reason"
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/route"
@@ -185,7 +186,7 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 		c.endTransaction(tx)
 		return nil
 	case frame.Disconnect:
-		c.finish(end{at: c.seq + 1, reason: reasonDisconnect})
+		c.finish(end{at: c.seq + 1, reason: reason.Disconnect})
 		return nil
 	default:
 		return limits.Syntax.Errorf("%s is a frame for a broker to send, not a client", f.Command)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"xtomp/frame"
+	"xtomp/internal/reason"
 	"xtomp/loop/internal/mail"
 )
 
@@ -121,7 +122,7 @@ func (c *Conn) firstUnsettled() uint64 {
 	}
 	if w.end != nil {
 		first = min(first, w.end.at)
-		if c.subs.count() > 0 && w.end.reason == reasonDisconnect {
+		if c.subs.count() > 0 && w.end.reason == reason.Disconnect {
 			first = min(first, c.seq) // its subscriptions have yet to end
 		}
 	}

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"bytes"
 
+	"xtomp/internal/reason"
 	"xtomp/internal/ws"
 	"xtomp/limits"
 	"xtomp/loop/internal/output"
@@ -64,9 +65,9 @@ func (c *Conn) upgrade(in []byte) []byte {
 		c.ws.upgrade = nil
 		return in[n:]
 	case ws.Refused:
-		c.finish(end{at: 1, reason: reasonHTTP, cause: u.Reason()})
+		c.finish(end{at: 1, reason: reason.HTTP, cause: u.Reason()})
 	default:
-		c.finish(end{at: 1, reason: reasonClosed})
+		c.finish(end{at: 1, reason: reason.Closed})
 	}
 	return nil
 }
