@@ -260,3 +260,17 @@ func TestSinkExplainsThatAnArrayIsNotRecords(t *testing.T) {
 		}
 	}
 }
+
+// The first release wrote the file, which never changes.
+func TestRecordsOfTheReleaseComeBackWhole(t *testing.T) {
+	released, err := os.ReadFile("testdata/released.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := startBroker(t, "/queue/old", "")
+	o.JSON = true
+	send(t, o, string(released))
+	if got := drained(t, o); got != string(released) {
+		t.Errorf("got\n%swant\n%s", got, released)
+	}
+}
