@@ -62,6 +62,9 @@ func (t *Table) leavePattern(a *Audience) {
 	}
 }
 
+// Review has [Table.MayRead] asked again before the next message, since a viewer's rights have changed.
+func (t *Table) Review() { t.version++ }
+
 // matches returns the audiences that patterns add to a topic. They are worked
 // out on the first message after a change, so a new pattern need not visit
 // every topic, nor a message any pattern.

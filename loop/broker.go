@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"xtomp/conf"
+	"xtomp/internal/auth"
 	"xtomp/internal/startup"
 	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
@@ -36,6 +37,7 @@ type Broker struct {
 	reactors []*reactor.Reactor // one for each of the group's loops
 	journal  *journal
 	logins   *pool
+	tokens   *auth.Verifier
 	audit    audit
 	stats    stats
 
@@ -53,8 +55,6 @@ type Broker struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 
-	// unready is set from the start of shutdown_delay on.
-	unready  atomic.Bool
 	delaying sync.Once
 
 	// running is held to read while the loops must stay, and to write by Reload and Stop.
@@ -89,7 +89,13 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	b.stopping, b.cancel = context.WithCancel(context.Background())
 	b.journal, b.logins = startJournal(b.log), newPool(b.stopping, &b.workers)
 
-	if err = b.listen(cfg.Listen); err == nil {
+	b.tokens = newVerifier(b.log)
+	useKeys, err := b.prepareKeys(cfg)
+	if err == nil {
+		useKeys()
+		err = b.listen(cfg.Listen)
+	}
+	if err == nil {
 		err = b.startLoops(cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)))
 	}
 	if err == nil {
@@ -144,6 +150,7 @@ func (b *Broker) startLoops(n int) error {
 		Closed:   b.journal.closed,
 		Panicked: b.journal.panicked,
 		Offload:  b.logins.submit,
+		Verify:   b.tokens.Verify,
 		Audit:    b.audit.record,
 		Link:     b.link,
 	})

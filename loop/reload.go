@@ -30,6 +30,10 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	if err := checkReload(old, settings); err != nil {
 		return err
 	}
+	useKeys, err := b.prepareKeys(cfg)
+	if err != nil {
+		return err
+	}
 	if err := b.audit.configure(cfg, b.log); err != nil {
 		return err
 	}
@@ -37,6 +41,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 		b.log.Warn().Int("count", len(kept)).Strs("destinations", kept[:min(len(kept), 100)]).Msg("these are no longer configured, and stay until a restart")
 	}
 
+	useKeys()
 	b.settings.Store(settings)
 	b.tls.Store(tlsConfig)
 	b.limitSessions(cfg)

@@ -10,7 +10,7 @@ import (
 
 // Ready reports whether the broker wants new clients. It does not once it has
 // been told to stop, although it serves on during shutdown_delay.
-func (b *Broker) Ready() bool { return !b.unready.Load() }
+func (b *Broker) Ready() bool { return !b.group.Unready.Load() }
 
 // Stop is [Broker.Shutdown] with no haste, and with its error left to the log.
 func (b *Broker) Stop() { _ = b.Shutdown(context.Background()) }
@@ -55,7 +55,7 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 
 // delay gives load balancers the time to notice that the broker is not ready.
 func (b *Broker) delay(ctx context.Context) {
-	b.unready.Store(true)
+	b.group.Unready.Store(true)
 	select {
 	case <-time.After(b.settings.Load().ShutdownDelay):
 	case <-ctx.Done():
@@ -87,6 +87,7 @@ func (b *Broker) stopAccepting() {
 
 // stopLoops closes no reactor until all have stopped, since they wake each other.
 func (b *Broker) stopLoops() {
+	b.tokens.Close()
 	for _, r := range b.reactors {
 		r.Stop()
 	}

@@ -134,16 +134,17 @@ func globsClaim(all jwt.MapClaims, claim string) ([]string, error) {
 
 // JWTIn returns the JSON Web Token among a client's credentials, if they are to
 // be checked as one. Where passwords are accepted too, the passcode's form decides.
-func (p *Policy) JWTIn(passcode, authorization string) (token string, ok bool) {
+func (p *Policy) JWTIn(passcode, authorization []byte) (token string, ok bool) {
 	if !p.jwt {
 		return "", false
 	}
-	if scheme, token, _ := strings.Cut(strings.TrimSpace(authorization), " "); strings.EqualFold(scheme, "Bearer") {
+	if scheme, token, _ := strings.Cut(strings.TrimSpace(string(authorization)), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token), true
 	}
-	// A token's first two parts are JSON objects, whose {" is "eyJ" in base64.
-	likeToken := strings.HasPrefix(passcode, "eyJ") && strings.Contains(passcode, ".e") && strings.Count(passcode, ".") == 2
-	return passcode, likeToken || !p.hasPasswords() && p.secret == ""
+	// A token begins with a JSON object, whose {" is "eyJ" in base64.
+	token = string(passcode)
+	likeToken := strings.HasPrefix(token, "eyJ") && strings.Count(token, ".") == 2
+	return token, likeToken || !p.hasPasswords() && p.secret == ""
 }
 
 // Admit returns the identity of a client whose token a [Verifier] has accepted.

@@ -182,7 +182,7 @@ func TestFindingTheToken(t *testing.T) {
 		{alone, "junk", "", "junk"}, {mixed, token, "", token}, {mixed, "guest", " bearer  x", "x"},
 		{mixed, "a.b.c", "Basic x", ""}, {New(Settings{}), token, "Bearer x", ""},
 	} {
-		if got, ok := c.policy.JWTIn(c.passcode, c.authorization); ok != (c.want != "") || ok && got != c.want {
+		if got, ok := c.policy.JWTIn([]byte(c.passcode), []byte(c.authorization)); ok != (c.want != "") || ok && got != c.want {
 			t.Errorf("%+v gave %q and %v", c, got, ok)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -124,6 +125,9 @@ func (s *keySet) fetch(ctx context.Context, client *http.Client) ([]key, error) 
 	}
 	request.Close = true // fetches are too rare to keep a connection for
 	response, err := client.Do(request)
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return nil, withURL.Err // the URL may hold a secret
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -38,17 +38,20 @@ type decoded struct {
 }
 
 // decode feeds in to a new decoder in pieces of this size.
-func decode(in string, size int) (all decoded) {
-	var d Decoder
-	var replies []byte
+func decode(in string, size int) decoded { return decodeIn(0, in, size) }
+
+func decodeIn(mode Mode, in string, size int) (all decoded) {
+	d, out := Decoder{Mode: mode}, new(Decoded)
+	defer d.Close()
 	for piece := range slices.Chunk([]byte(in), size) {
-		data, more, closed := d.Decode(piece, replies)
-		if all.data, replies = all.data+string(data), more; closed != nil {
-			all.closed = *closed
+		for ; piece != nil || d.Behind(); piece = nil {
+			d.Decode(piece, out)
+			if all.data, all.replies = all.data+string(out.Data), all.replies+string(out.Pongs); out.Closed != nil {
+				all.closed = *out.Closed
+			}
+			clear(piece)
 		}
-		clear(piece)
 	}
-	all.replies = string(replies)
 	return all
 }
 
@@ -117,16 +120,16 @@ func TestPeerCloses(t *testing.T) {
 func TestDecoderIsCheap(t *testing.T) {
 	var d Decoder
 	wire := text(strings.Repeat("é", 100)) + sent(ws.OpPing, true, "x") + text("b")
-	in, replies := make([]byte, len(wire)), make([]byte, 0, 8)
+	in, out := make([]byte, len(wire)), new(Decoded)
 	allocations := testing.AllocsPerRun(10, func() {
 		copy(in, wire)
-		d.Decode(in, replies)
+		d.Decode(in, out)
 	})
 	for _, c := range []byte(wire) {
-		d.Decode([]byte{c}, nil)
+		d.Decode([]byte{c}, out)
 	}
-	if size := unsafe.Sizeof(d); allocations != 0 || d.split != nil || size > 24 {
-		t.Errorf("%v allocations, %d bytes, idle buffer %v", allocations, size, d.split)
+	if size := unsafe.Sizeof(d); allocations != 0 || d.held != nil || size > 32 {
+		t.Errorf("%v allocations, %d bytes, idle buffer %v", allocations, size, d.held)
 	}
 }
 
@@ -169,11 +172,11 @@ func BenchmarkDecode(b *testing.B) {
 		b.Run(fmt.Sprint("text=", op == ws.OpText), func(b *testing.B) {
 			wire := strings.Repeat(sent(op, true, strings.Repeat("x", 200)), 100)
 			in := make([]byte, len(wire))
-			var d Decoder
+			d, out := new(Decoder), new(Decoded)
 			b.SetBytes(int64(len(in)))
 			for b.Loop() {
 				copy(in, wire)
-				d.Decode(in, nil)
+				d.Decode(in, out)
 			}
 		})
 	}

@@ -3,7 +3,8 @@
 // what must be written comes back.
 //
 // An [Upgrade] reads the HTTP request, a [Decoder] reads all that follows, and
-// the Append functions write frames.
+// the Append functions write frames. A connection may also agree on a [Mode]:
+// compression (RFC 7692), SockJS, or both.
 package ws
 
 import (

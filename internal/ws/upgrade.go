@@ -2,14 +2,12 @@ package ws
 
 import (
 	"bytes"
-	"errors"
+	"crypto/sha1"
+	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/gobwas/ws"
 )
 
 // maxRequest bounds the upgrade request. Browsers send the site's cookies.
@@ -18,6 +16,19 @@ const maxRequest = 16 << 10
 // subprotocols are the names of STOMP over WebSocket, best first.
 var subprotocols = []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}
 
+// A Site is what a listener offers over HTTP.
+type Site struct {
+	// Origins are those that browsers may come from, as for [AllowedOrigin].
+	Origins []string
+	// Compress accepts permessage-deflate.
+	Compress bool
+	// SockJS has the prefixes of the paths at which SockJS is served.
+	SockJS []string
+	// Server is the name that the health check gives, and Stopping makes it fail.
+	Server   string
+	Stopping bool
+}
+
 // An Outcome is what has become of an HTTP request.
 type Outcome uint8
 
@@ -25,9 +36,29 @@ type Outcome uint8
 const (
 	More     Outcome = iota // the request goes on
 	Accepted                // write the reply; the rest of the input is WebSocket data
-	Answered                // write the reply to this health check, and close
+	Answered                // it asked for no upgrade: write the reply, and close
 	Refused                 // write the reply, and close
 )
+
+// A Mode is the set of options that a connection has agreed on.
+type Mode uint8
+
+// The options.
+const (
+	Deflate Mode = 1 << iota // messages may be compressed, each by itself
+	SockJS                   // messages are SockJS's frames
+)
+
+// An Answer is the outcome of a request, and the reply to write.
+type Answer struct {
+	Outcome Outcome
+	Reply   []byte
+	// Reason says in one printable line why the request was refused.
+	Reason string
+	// Mode and ForwardedFor, the value of X-Forwarded-For, are those of an accepted one.
+	Mode         Mode
+	ForwardedFor string
+}
 
 // LooksLikeHTTP reports whether a connection that starts with this byte speaks
 // HTTP. The methods that share a letter with a STOMP command are left out.
@@ -40,38 +71,28 @@ func LooksLikeHTTP(first byte) bool {
 type Upgrade struct {
 	request   []byte
 	lineStart int // where the unfinished line begins in request
-	reason    string
 }
 
-// Feed consumes input up to the end of the request, and returns how much that
-// was. Browsers must come from one of the origins: "*" is any, and none is
-// loopback only.
-func (u *Upgrade) Feed(in []byte, origins []string) (n int, reply []byte, outcome Outcome) {
-	for outcome == More && n < len(in) {
-		piece := in[n:]
-		if lf := bytes.IndexByte(piece, '\n'); lf >= 0 {
-			piece = piece[:lf+1]
-		}
+// Feed consumes input up to the end of the request, and returns how much that was.
+func (u *Upgrade) Feed(in []byte, site *Site) (n int, answer Answer) {
+	for piece := range bytes.Lines(in) {
 		n += len(piece)
-		reply, outcome = u.add(piece, origins)
+		if answer = u.add(piece, site); answer.Outcome != More {
+			*u = Upgrade{}
+			break
+		}
 	}
-	if outcome != More {
-		u.request, u.lineStart = nil, 0
-	}
-	return n, reply, outcome
+	return n, answer
 }
-
-// Reason says in one printable line why the request was refused.
-func (u *Upgrade) Reason() string { return u.reason }
 
 // Retained returns the bytes of memory that an unfinished request holds.
 func (u *Upgrade) Retained() int { return cap(u.request) }
 
 // add takes in a line, or a part of one.
-func (u *Upgrade) add(piece []byte, origins []string) ([]byte, Outcome) {
+func (u *Upgrade) add(piece []byte, site *Site) Answer {
 	need := len(u.request) + len(piece)
 	if need > maxRequest {
-		return u.refuse(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the request is over %d bytes", maxRequest))
+		return new(request).refuse(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the request is over %d bytes", maxRequest))
 	}
 	if need > cap(u.request) {
 		u.request = append(make([]byte, 0, min(max(2*need, 256), maxRequest)), u.request...)
@@ -81,94 +102,116 @@ func (u *Upgrade) add(piece []byte, origins []string) ([]byte, Outcome) {
 	line, whole := bytes.CutSuffix(u.request[u.lineStart:], []byte("\n"))
 	switch {
 	case !whole:
-		return nil, More
+		return Answer{}
 	case u.lineStart == 0 && !bytes.Contains(line, []byte(" HTTP/1.")):
-		return u.refuse(http.StatusBadRequest, "the first line is neither HTTP/1.1 nor a STOMP command")
+		return new(request).refuse(http.StatusBadRequest, "the first line is neither HTTP/1.1 nor a STOMP command")
 	case len(line) == 0 || string(line) == "\r":
-		return u.answer(origins)
+		r := parseRequest(string(u.request))
+		return site.answer(&r)
 	}
 	u.lineStart = len(u.request)
-	return nil, More
+	return Answer{}
 }
 
-// answer decides on the complete request.
-func (u *Upgrade) answer(origins []string) ([]byte, Outcome) {
-	method, rest, _ := bytes.Cut(u.request, []byte(" "))
-	path := rest[:max(0, bytes.IndexAny(rest, " ?"))]
-	healthCheck := string(path) == "/health_check"
-	switch {
-	case healthCheck && string(method) == http.MethodHead:
-		return bytes.TrimSuffix(response(http.StatusOK, "ok"), []byte("ok\n")), Answered
-	case string(method) != http.MethodGet:
-		return u.refuse(http.StatusMethodNotAllowed, fmt.Sprintf("the method is %.20q, not GET", method))
-	}
-
-	reply, err := handshake(u.request, origins)
-	var rejected *ws.ConnectionRejectedError
-	switch {
-	case err == nil:
-		return reply, Accepted
-	case healthCheck:
-		return response(http.StatusOK, "ok"), Answered
-	case errors.Is(err, ws.ErrHandshakeBadUpgrade):
-		return u.refuse(http.StatusUpgradeRequired, "this port serves STOMP and WebSocket, and the request asks for no upgrade to websocket")
-	case errors.As(err, &rejected) && rejected.StatusCode() < http.StatusInternalServerError:
-		return u.refuse(rejected.StatusCode(), err.Error())
+// answer decides on a complete request.
+func (s *Site) answer(r *request) Answer {
+	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions
+	upgrades := r.method == http.MethodGet && r.lists("Upgrade", "websocket")
+	switch endpoint := s.sockJSEndpoint(r.path); {
+	case upgrades && endpoint == sockJSSocket:
+		return s.upgrade(r, SockJS)
+	case upgrades:
+		return s.upgrade(r, 0)
+	case reads && r.path == "/health_check":
+		return s.health(r)
+	case reads && endpoint == sockJSInfo:
+		return s.sockJSInfo(r)
+	case endpoint == sockJSFallback:
+		return r.refuse(http.StatusNotFound, "of SockJS's transports, only websocket is served")
+	case r.method != http.MethodGet:
+		return r.refuse(http.StatusMethodNotAllowed, fmt.Sprintf("the method is %.20q, not GET", r.method), "Allow: GET")
 	default:
-		return u.refuse(http.StatusBadRequest, err.Error())
+		return upgradeRequired(r, "this port serves STOMP and WebSocket, and the request asks for no upgrade to websocket")
 	}
 }
 
-// handshake returns the 101 reply to a request, or why it deserves none.
-func handshake(request []byte, origins []string) ([]byte, error) {
-	best := len(subprotocols)
-	upgrader := ws.Upgrader{
-		OnHeader: func(name, value []byte) error {
-			if !bytes.EqualFold(name, []byte("Origin")) || AllowedOrigin(string(value), origins) {
-				return nil
-			}
-			reason := fmt.Sprintf("origin %.100q is not in websockets_origin", value)
-			return ws.RejectConnectionError(ws.RejectionStatus(http.StatusForbidden), ws.RejectionReason(reason))
-		},
-		// Offers may span several headers, so the choice waits for the last.
-		ProtocolCustom: func(offers []byte) (string, bool) {
-			for offer := range strings.SplitSeq(string(offers), ",") {
-				if i := slices.Index(subprotocols, strings.TrimSpace(offer)); i >= 0 {
-					best = min(best, i)
-				}
-			}
-			return "", true
-		},
-		OnBeforeUpgrade: func() (ws.HandshakeHeader, error) {
-			if best == len(subprotocols) {
-				return nil, nil
-			}
-			return ws.HandshakeHeaderString("Sec-WebSocket-Protocol: " + subprotocols[best] + "\r\n"), nil
-		},
+// health answers a health check, which any page may read.
+func (s *Site) health(r *request) Answer {
+	status, body := http.StatusOK, "ok\n"
+	if s.Stopping {
+		status, body = http.StatusServiceUnavailable, "stopping\n"
 	}
-	var reply bytes.Buffer
-	_, err := upgrader.Upgrade(struct {
-		io.Reader
-		io.Writer
-	}{bytes.NewReader(request), &reply})
-	return reply.Bytes(), err
+	return Answer{Outcome: Answered, Reply: r.respond(status, plainText, body,
+		"Server: "+s.Server, "Access-Control-Allow-Origin: *", "Access-Control-Expose-Headers: server", "Cache-Control: no-store")}
 }
 
-func (u *Upgrade) refuse(status int, reason string) ([]byte, Outcome) {
-	u.reason = reason
-	return response(status, reason), Refused
+func upgradeRequired(r *request, reason string) Answer {
+	return r.refuse(http.StatusUpgradeRequired, reason, "Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13")
 }
 
-// response returns a last reply, whose body is one line of text.
-func response(status int, line string) []byte {
-	headers := "Connection: close\r\n"
-	switch status {
-	case http.StatusMethodNotAllowed:
-		headers += "Allow: GET\r\n"
-	case http.StatusUpgradeRequired:
-		headers = "Connection: Upgrade, close\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+// checkOrigin refuses a request from a page that may not connect.
+func (s *Site) checkOrigin(r *request) (refusal Answer, ok bool) {
+	for _, origin := range r.values("Origin") {
+		if !AllowedOrigin(origin, s.Origins) {
+			return r.refuse(http.StatusForbidden, fmt.Sprintf("origin %.100q is not in websockets_origin", origin)), false
+		}
 	}
-	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%s"+
-		"Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\nContent-Length: %d\r\n\r\n%s\n",
-		status, http.StatusText(status), headers, len(line)+1, line)
+	return refusal, true
+}
+
+// upgrade answers a request for a WebSocket, by section 4.2 of RFC 6455.
+func (s *Site) upgrade(r *request, mode Mode) Answer {
+	const keyLength, keySuffix = 24, "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+	if refusal, ok := s.checkOrigin(r); !ok {
+		return refusal
+	}
+	key := r.get("Sec-WebSocket-Key")
+	switch {
+	case r.protocol != "HTTP/1.1":
+		return r.refuse(http.StatusBadRequest, "an upgrade needs HTTP/1.1; in nginx, set proxy_http_version 1.1")
+	case slices.ContainsFunc(r.lines, func(line string) bool { return !strings.Contains(line, ":") }):
+		return r.refuse(http.StatusBadRequest, "a header has no colon")
+	case r.values("Host") == nil || len(key) != keyLength || !r.lists("Connection", "Upgrade") || r.values("Sec-WebSocket-Version") == nil:
+		return r.refuse(http.StatusBadRequest, "an upgrade needs Host, Connection: Upgrade, Sec-WebSocket-Version and a Sec-WebSocket-Key of 24 bytes")
+	case !r.lists("Sec-WebSocket-Version", "13"):
+		return upgradeRequired(r, "Sec-WebSocket-Version is not 13")
+	}
+
+	proof := sha1.Sum([]byte(key + keySuffix))
+	reply := "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: " +
+		base64.StdEncoding.EncodeToString(proof[:])
+	offers := split(r.get("Sec-WebSocket-Protocol"), ",")
+	if best := slices.IndexFunc(subprotocols, func(name string) bool { return slices.Contains(offers, name) }); best >= 0 {
+		reply += "\r\nSec-WebSocket-Protocol: " + subprotocols[best]
+	}
+	if terms, ok := agreeToDeflate(r.get("Sec-WebSocket-Extensions")); ok && s.Compress {
+		reply, mode = reply+"\r\nSec-WebSocket-Extensions: "+terms, mode|Deflate
+	}
+	if reply += "\r\n\r\n"; mode&SockJS != 0 {
+		reply += sockJSOpen
+	}
+	return Answer{Outcome: Accepted, Reply: []byte(reply), Mode: mode, ForwardedFor: r.get("X-Forwarded-For")}
+}
+
+// agreeToDeflate returns our terms for the first offer of permessage-deflate that
+// we can meet. Neither side keeps a context, so an idle connection holds none.
+// What is compressed for everybody uses the whole window, so a smaller is declined.
+func agreeToDeflate(offers string) (terms string, ok bool) {
+	for offer := range strings.SplitSeq(offers, ",") {
+		parameters := split(offer, ";")
+		terms, ok = "permessage-deflate; server_no_context_takeover; client_no_context_takeover", parameters[0] == "permessage-deflate"
+		for _, parameter := range parameters[1:] {
+			switch name, value, _ := strings.Cut(parameter, "="); strings.TrimSpace(name) {
+			case "server_no_context_takeover", "client_no_context_takeover", "client_max_window_bits":
+			case "server_max_window_bits":
+				terms, ok = terms+"; server_max_window_bits=15", ok && strings.Trim(value, `" `) == "15"
+			default:
+				ok = false
+			}
+		}
+		if ok {
+			return terms, true
+		}
+	}
+	return "", false
 }

@@ -11,15 +11,15 @@ import (
 	"unicode"
 )
 
-// request returns a browser's upgrade request, with the key of RFC 6455's example.
-func request(headers ...string) string {
+// opening returns a browser's upgrade request, with the key of RFC 6455's example.
+func opening(headers ...string) string {
 	return strings.Join(slices.Concat([]string{
 		"GET /any/path?x=1 HTTP/1.1", "Host: broker", "Connection: keep-alive, Upgrade", "Upgrade: websocket",
 		"Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==",
 	}, headers), "\r\n") + "\r\n\r\n"
 }
 
-func edited(from, to string) string { return strings.Replace(request(), from, to, 1) }
+func edited(from, to string) string { return strings.Replace(opening(), from, to, 1) }
 
 type answer struct {
 	outcome       Outcome
@@ -31,13 +31,13 @@ func upgrade(t *testing.T, in string, size int, origins ...string) (a answer, co
 	t.Helper()
 	var u Upgrade
 	for piece := range slices.Chunk([]byte(in), size) {
-		n, reply, outcome := u.Feed(piece, origins)
+		n, got := u.Feed(piece, &Site{Origins: origins})
 		consumed += n
-		if outcome != More {
+		if got.Outcome != More {
 			if u.Retained() != 0 {
 				t.Errorf("a finished request holds %d bytes", u.Retained())
 			}
-			return answer{outcome, string(reply), u.Reason()}, consumed
+			return answer{got.Outcome, string(got.Reply), got.Reason}, consumed
 		}
 		if n != len(piece) || u.Retained() < consumed || u.Retained() > maxRequest {
 			t.Fatalf("took %d of %d bytes, and holds %d after %d", n, len(piece), u.Retained(), consumed)
@@ -63,11 +63,11 @@ func (a answer) parsed(t *testing.T) (status int, header http.Header, body strin
 }
 
 func TestUpgradeAtEverySplit(t *testing.T) {
-	in := request() + "\x81\r\n\r\n"
+	in := opening() + "\x81\r\n\r\n"
 	for size := 1; size <= len(in); size++ {
 		a, consumed := upgrade(t, in, size)
 		status, header, _ := a.parsed(t)
-		if a.outcome != Accepted || consumed != len(request()) || status != http.StatusSwitchingProtocols ||
+		if a.outcome != Accepted || consumed != len(opening()) || status != http.StatusSwitchingProtocols ||
 			header.Get("Sec-WebSocket-Accept") != "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=" {
 			t.Fatalf("pieces of %d gave %+v after %d bytes", size, a, consumed)
 		}
@@ -75,18 +75,22 @@ func TestUpgradeAtEverySplit(t *testing.T) {
 }
 
 func TestStatuses(t *testing.T) {
-	cookie := "Cookie: " + strings.Repeat("x", maxRequest-len(request("Cookie: ")))
+	cookie := "Cookie: " + strings.Repeat("x", maxRequest-len(opening("Cookie: ")))
 	for name, c := range map[string]struct {
 		in      string
 		outcome Outcome
 		status  int
 	}{
-		"lower case and bare LF": {"GET / HTTP/1.1\n" + strings.ToLower(strings.SplitN(request(), "\n", 2)[1]), Accepted, 101},
-		"largest":                {request(cookie), Accepted, 101},
+		"lower case and bare LF": {"GET / HTTP/1.1\n" + strings.ToLower(strings.SplitN(opening(), "\n", 2)[1]), Accepted, 101},
+		"largest":                {opening(cookie), Accepted, 101},
 		"upgrade on any path":    {edited("/any/path", "/health_check"), Accepted, 101},
 		"health":                 {"GET /health_check HTTP/1.1\r\nHost: x\r\n\r\n", Answered, 200},
 		"health, old style":      {"GET /health_check?t=1 HTTP/1.0\n\n", Answered, 200},
-		"too large":              {request(cookie + "x"), Refused, 431},
+		"two Connection lines":   {opening("Connection: keep-alive"), Accepted, 101},
+		"health by OPTIONS":      {"OPTIONS /health_check HTTP/1.0\r\n\r\n", Answered, 200},
+		"health, absolute form":  {"GET http://a.example:80/health_check?x HTTP/1.1\r\n\r\n", Answered, 200},
+		"no Connection":          {edited("keep-alive, Upgrade", "close"), Refused, 400},
+		"too large":              {opening(cookie + "x"), Refused, 431},
 		"endless line":           {strings.Repeat("G", maxRequest+1), Refused, 431},
 		"not HTTP":               {"HELLO\n", Refused, 400},
 		"a page":                 {"GET /health_checks HTTP/1.1\r\nHost: x\r\n\r\n", Refused, 426},
@@ -95,8 +99,8 @@ func TestStatuses(t *testing.T) {
 		"old WebSocket":          {edited("13", "8"), Refused, 426},
 		"no key":                 {edited("-Key", "-Door"), Refused, 400},
 		"no host":                {edited("Host", "Guest"), Refused, 400},
-		"not a header":           {request("nonsense"), Refused, 400},
-		"one bad origin of two":  {request("Origin: http://localhost", "origin: http://a.example\x1b"), Refused, 403},
+		"not a header":           {opening("nonsense"), Refused, 400},
+		"one bad origin of two":  {opening("Origin: http://localhost", "origin: http://a.example\x1b"), Refused, 403},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, _ := upgrade(t, c.in, 1000)
@@ -114,10 +118,35 @@ func TestStatuses(t *testing.T) {
 	}
 }
 
-func TestHealthCheckByHEADHasNoBody(t *testing.T) {
-	a, _ := upgrade(t, "HEAD /health_check HTTP/1.1\r\n\r\n", 1)
-	if a.outcome != Answered || !strings.HasPrefix(a.reply, "HTTP/1.1 200 ") || !strings.HasSuffix(a.reply, "\r\n\r\n") {
-		t.Errorf("got %+v", a)
+func TestHEADGetsNoBody(t *testing.T) {
+	for path, status := range map[string]string{"/health_check": "200", "/": "405"} {
+		a, _ := upgrade(t, "HEAD "+path+" HTTP/1.1\r\n\r\n", 1)
+		if !strings.HasPrefix(a.reply, "HTTP/1.1 "+status) || !strings.HasSuffix(a.reply, "\r\n\r\n") {
+			t.Errorf("got %+v", a)
+		}
+	}
+}
+
+// ask returns a site's answer to a whole request, and the reply's status, header and body.
+func ask(t *testing.T, site Site, in string) (a Answer, status int, header http.Header, body string) {
+	t.Helper()
+	_, a = new(Upgrade).Feed([]byte(in), &site)
+	status, header, body = answer{reply: string(a.Reply)}.parsed(t)
+	return a, status, header, body
+}
+
+func TestAnyPageMayReadTheHealthCheck(t *testing.T) {
+	for stopping, want := range map[bool]int{false: 200, true: 503} {
+		_, status, h, _ := ask(t, Site{Server: "xtomp/1", Stopping: stopping}, "GET /health_check HTTP/1.1\r\nOrigin: https://a.example\r\n\r\n")
+		if status != want || h.Get("Server") != "xtomp/1" || h.Get("Access-Control-Allow-Origin") != "*" || h.Get("Access-Control-Expose-Headers") != "server" {
+			t.Errorf("got %d with %v", status, h)
+		}
+	}
+}
+
+func TestForwardedForJoinsItsLines(t *testing.T) {
+	if a, _, _, _ := ask(t, Site{}, opening("X-Forwarded-For: a, b", "x-forwarded-for: c")); a.ForwardedFor != "a, b,c" {
+		t.Errorf("got %q", a.ForwardedFor)
 	}
 }
 
@@ -126,7 +155,7 @@ func TestBestSubprotocolIsEchoed(t *testing.T) {
 		"stomp": "stomp", "v10.stomp, v11.stomp": "v11.stomp", "mqtt,v12.stomp,stomp": "v12.stomp", "mqtt": "",
 		"stomp\r\nSec-WebSocket-Protocol: v12.stomp": "v12.stomp",
 	} {
-		a, _ := upgrade(t, request("Sec-WebSocket-Protocol: "+offer), 1000)
+		a, _ := upgrade(t, opening("Sec-WebSocket-Protocol: "+offer), 1000)
 		if _, header, _ := a.parsed(t); a.outcome != Accepted || strings.Join(header.Values("Sec-WebSocket-Protocol"), ",") != want {
 			t.Errorf("%q gave %q", offer, a.reply)
 		}
@@ -144,7 +173,7 @@ func TestOrigins(t *testing.T) {
 	} {
 		for want, origins := range map[Outcome]string{Accepted: c.pass, Refused: c.fail} {
 			for origin := range strings.FieldsSeq(origins) {
-				if a, _ := upgrade(t, request("Origin: "+origin), 1000, strings.Fields(c.list)...); a.outcome != want {
+				if a, _ := upgrade(t, opening("Origin: "+origin), 1000, strings.Fields(c.list)...); a.outcome != want {
 					t.Errorf("%s against %q gave %q", origin, c.list, a.reply)
 				}
 			}
@@ -174,7 +203,7 @@ func TestLooksLikeHTTP(t *testing.T) {
 }
 
 func FuzzUpgrade(f *testing.F) {
-	f.Add(request("Origin: http://localhost", "Sec-WebSocket-Protocol: stomp")+"data", uint8(0))
+	f.Add(opening("Origin: http://localhost", "Sec-WebSocket-Protocol: stomp")+"data", uint8(0))
 	f.Add("GET /health_check HTTP/1.0\n\n", uint8(5))
 	f.Fuzz(func(t *testing.T, in string, size uint8) {
 		whole, consumed := upgrade(t, in, len(in)+1)

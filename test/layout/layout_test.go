@@ -111,8 +111,9 @@ var core = map[string]string{
 	"owner":      "route mail",
 	"shared":     "route mail owner",
 	"output":     "",
-	"dispatch":   "route mail owner shared output",
+	"dispatch":   "route mail owner shared output users",
 	"reactor":    "",
+	"users":      "",
 	"realip":     "",
 	"simulation": "",
 }

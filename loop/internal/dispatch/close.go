@@ -61,17 +61,23 @@ func (c *Conn) finish(e end) {
 	if c.state > ending || c.state == ending && e.at >= c.work.end.at {
 		return
 	}
+	if c.state < ending {
+		c.releaseNames()
+	}
 	w := c.needWork()
 	c.state, w.end = ending, &e
-	w.parser, w.parked, w.unparsed = nil, nil, nil
+	w.parser, w.parked, w.unparsed, w.renewal = nil, nil, nil, nil
+	if c.ws != nil {
+		c.ws.decoder.Close()
+	}
 	c.stopHoldingUp()
 	c.poke()
 }
 
 func (c *Conn) endOfInput() {
 	e := end{at: c.seq + 1, reason: reason.Closed}
-	if c.ws != nil && c.ws.violation != "" {
-		e.reason, e.cause = reason.WebSocket, c.ws.violation
+	if c.ws != nil && c.ws.violation() != "" {
+		e.reason, e.cause = reason.WebSocket, c.ws.violation()
 	} else if c.work != nil && c.work.parser != nil {
 		e.reason, e.cause = reason.Truncated, "the connection ended in the middle of a frame"
 	}

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"math"
+
 	"xtomp/limits"
 	"xtomp/loop/internal/route"
 )
@@ -11,6 +13,8 @@ func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 	d.settings, d.target = s, target{}
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
+	d.writer.MarkFirstDeliveries = s.Dialect == "rabbitmq"
+	d.writer.Encodings.Room = min(4<<20, int(s.MaxMemory/32)/len(d.group.loops))
 	declare := d.owner.Configure(s)
 	d.jobs.Start(&d.meter, func() bool {
 		more := declare()
@@ -30,6 +34,8 @@ func (c *Conn) recheck() {
 		c.cut(limits.BadLogin.Errorf("the credentials are no longer accepted after a reload"))
 	} else if err := c.checkSubscriptions(); err != nil {
 		c.cut(err)
+	} else if c.userLimit() > 0 && !c.counted {
+		c.counted = c.d.group.users.Take(c.userName(), math.MaxInt)
 	}
 }
 

@@ -15,7 +15,7 @@ type state uint8
 
 const (
 	greeting  state = iota // waiting for CONNECT
-	loggingIn              // its password is being checked off the loop
+	loggingIn              // its password or token is being checked off the loop
 	open
 	ending    // taking no more frames; waiting for those it took to settle
 	flushing  // its last frame is in the output
@@ -38,6 +38,7 @@ type Conn struct {
 	eof       bool  // no input will follow what is held
 	spoke     bool  // it has sent something
 	pinged    bool  // it is silent, and has been given a last chance
+	counted   bool  // it counts toward max_user_connections
 	postponed uint8 // how often a deadline has waited for its input to be read
 
 	out      output.Queue
@@ -63,6 +64,9 @@ type extra struct {
 	lag    *lag
 	recent *recentTargets
 	hoard  *hoard
+
+	clientID string
+	expires  time.Duration // when its token does; 0 if it has none
 }
 
 func (c *Conn) needExtra() *extra {
@@ -78,6 +82,9 @@ func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
 	c := &Conn{
 		d: d, socket: socket, id: g.layout.Session(g.connectionIDs.Add(1), d.index), web: web,
 		account: memory.Open(&g.Memory, limits.Working), opened: now, heard: now, wrote: now,
+	}
+	if d.settings.Dialect != "" {
+		c.out.Framing = output.LineFeed
 	}
 	c.deadline.Value = c
 	d.conns.add(c)
@@ -154,7 +161,10 @@ func (c *Conn) advance() {
 		c.releaseAcks()
 		c.resume()
 	}
-	if c.eof && c.state < ending && !c.waiting() {
+	if c.behind() && !c.saturated() {
+		c.take(c.decode(nil))
+	}
+	if c.eof && c.state < ending && !c.waiting() && !c.behind() {
 		c.endOfInput()
 	}
 	if c.state == ending && c.settled() {

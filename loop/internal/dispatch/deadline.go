@@ -14,7 +14,7 @@ import (
 
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
-	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline(), c.lagDeadline())
+	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.tokenDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline(), c.lagDeadline())
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
 	}
@@ -28,7 +28,7 @@ const postponement, maxPostponements = 10 * time.Millisecond, 100
 func (c *Conn) checkDeadlines() {
 	d := c.d
 	passed := func(due time.Duration) bool { return due != 0 && due <= d.now }
-	if !passed(c.frameDeadline()) && !passed(c.silenceDeadline()) {
+	if !passed(c.frameDeadline()) && !passed(c.silenceDeadline()) && !passed(c.tokenDeadline()) {
 		c.postponed = 0
 	} else if c.postponed < maxPostponements && c.socket.Unread() > 0 {
 		c.postponed++
@@ -42,6 +42,8 @@ func (c *Conn) checkDeadlines() {
 		c.cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
 	case passed(c.frameDeadline()):
 		c.cutInFrame(limits.Timeout.Errorf("a frame was left unfinished for the %v of timeout", d.settings.Timeout))
+	case passed(c.tokenDeadline()):
+		c.cut(errTokenExpired)
 	case passed(c.silenceDeadline()) && c.ws != nil && d.settings.WebsocketsPing && !c.pinged:
 		// A background tab's timers are slowed, but its browser still answers pings.
 		c.pinged, c.heard = true, d.now
@@ -55,7 +57,7 @@ func (c *Conn) checkDeadlines() {
 	case passed(c.beatDeadline()):
 		c.beaten = d.now
 		if c.out.Empty() {
-			c.reply([]byte("\n"))
+			c.beat()
 		}
 	}
 	c.schedule()

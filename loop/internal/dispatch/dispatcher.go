@@ -8,6 +8,7 @@ import (
 	"xtomp/internal/fifo"
 	"xtomp/internal/timers"
 	"xtomp/internal/work"
+	"xtomp/internal/ws"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
@@ -48,6 +49,7 @@ type Dispatcher struct {
 	draining   bool
 	scratch    []byte // for putting a reply together
 	lastPrefix string
+	decoded    ws.Decoded // of the WebSocket that is being read
 
 	// As the loop of subscribers.
 	fanning  fanOut
@@ -81,7 +83,7 @@ func (d *Dispatcher) Turn() {
 	d.flushDirty(work.Slice/2 + extra)
 	d.sendReports()
 	d.checkMemory()
-	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.nextReview(), d.nextShed))
+	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.nextReview(), d.nextShed, d.writer.Encodings.Age(d.now)))
 	d.turnEnded = d.meter.Spent()
 }
 

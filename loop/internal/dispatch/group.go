@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"xtomp/dest"
+	"xtomp/internal/auth"
+	"xtomp/internal/memory"
 	"xtomp/internal/uplink"
 	"xtomp/internal/work"
 	"xtomp/limits"
@@ -16,6 +18,7 @@ import (
 	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
 	"xtomp/loop/internal/shared"
+	"xtomp/loop/internal/users"
 )
 
 // A Host runs one dispatcher.
@@ -58,6 +61,8 @@ type Hooks struct {
 	Panicked func(value any, stack []byte)
 	// Offload runs a job on another goroutine, or reports that too many are waiting.
 	Offload func(job func()) bool
+	// Verify is [auth.Verifier.Verify].
+	Verify func(token string, now time.Time, done func(*auth.Claims, error)) bool
 	// Audit is given the messages accepted under log_messages. It must copy them.
 	Audit func(msgs []dest.Message)
 	// Link carries the shared destinations. It is nil for a lone broker.
@@ -85,11 +90,14 @@ type Group struct {
 	// Sessions is worker_connections, and Sockets is what descriptors allow.
 	// Take one of each for every [Dispatcher.Open]; the connection gives them back.
 	Sessions, Sockets limits.Quota
+	// Unready makes /health_check fail.
+	Unready atomic.Bool
 
 	loops  []*Dispatcher
 	layout route.Layout
 	node   uplink.Node
 	hooks  Hooks
+	users  users.Registry
 	start  time.Time
 	epoch  string // tells this run's message ids from another's
 
@@ -129,6 +137,7 @@ func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies
 		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()), pacers: map[string]*pacer{},
 	}
 	d.parser, d.writer.Work, d.counts.Closes = d.newParser(), &d.meter, map[string]uint64{}
+	d.writer.Encodings.Account = memory.Open(&g.Memory, limits.Working)
 	loop := owner.Loop{
 		Layout: g.layout, Port: port, Work: &d.meter, Replies: replies,
 		Memory: &g.Memory, Destinations: &g.Destinations, MessageIDs: &g.messageIDs,

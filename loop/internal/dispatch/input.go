@@ -193,17 +193,23 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 	}
 }
 
-// throttle pauses the socket while its input could only pile up.
-func (c *Conn) throttle() {
-	d, pause := c.d, false
-	if c.state < ending {
-		pause = d.draining || c.waiting() || c.out.Replies() >= d.settings.MaxPending
-		if w := c.work; w != nil && !pause {
-			crowded := d.inFlight >= min(loopWindow, int(d.settings.MaxMemory)/32/len(d.group.loops))
-			pause = w.inFlight >= connectionWindow || w.inFlight > 0 && crowded ||
-				len(w.flights) >= maxFlights || w.receipts.Len()+w.heldAcks.Len() >= maxWaitingReplies
-		}
+// saturated reports whether more input could only pile up.
+func (c *Conn) saturated() bool {
+	d, w := c.d, c.work
+	switch {
+	case d.draining || c.waiting() || c.out.Replies() >= d.settings.MaxPending:
+		return true
+	case w == nil:
+		return false
 	}
+	crowded := d.inFlight >= min(loopWindow, int(d.settings.MaxMemory)/32/len(d.group.loops))
+	return w.inFlight >= connectionWindow || w.inFlight > 0 && crowded ||
+		len(w.flights) >= maxFlights || w.receipts.Len()+w.heldAcks.Len() >= maxWaitingReplies
+}
+
+// throttle pauses the socket while the connection cannot take more input.
+func (c *Conn) throttle() {
+	d, pause := c.d, c.state < ending && (c.saturated() || c.behind())
 	if pause == c.paused {
 		return
 	}

@@ -10,10 +10,7 @@ import (
 func (c *Conn) recharge() {
 	bytes := 0
 	if c.state != closed {
-		bytes = c.out.Cost() + c.subs.cost() + c.work.retained()
-		if c.ws != nil && c.ws.upgrade != nil {
-			bytes += c.ws.upgrade.Retained()
-		}
+		bytes = c.out.Cost() + c.subs.cost() + c.work.retained() + c.ws.retained() + c.identity.Retained()
 	}
 	c.account.Set(bytes)
 	if c.hoard() != nil || c.work != nil && c.work.stored.Held() > 0 {

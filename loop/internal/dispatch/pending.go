@@ -18,6 +18,7 @@ type pendingWork struct {
 	frameStart time.Duration
 	parked     *frame.Frame // a frame that must wait for earlier ones
 	unparsed   []byte       // the input behind it
+	renewal    *renewal     // the check of the token that the parked frame has
 
 	flights    []*flight // batches that their owners have not answered
 	inFlight   int       // bytes whose credit has not come back

@@ -61,6 +61,9 @@ func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error 
 	if err != nil {
 		return err
 	}
+	if to.Kind == route.Token {
+		return c.renewToken(f.Body, tx)
+	}
 	if tx == nil && c.mustWaitToSend(to) {
 		return errWait
 	}

@@ -37,6 +37,9 @@ type Leave struct {
 	Audience *dest.Audience
 }
 
+// A Review says that a viewer's rights have changed, so what wildcards show must be worked out again.
+type Review struct{}
+
 // A Consumer is a subscription to a queue. Once it is sent in a [Consume] it is
 // the owner's, and only a handle to the loop that made it.
 type Consumer struct {
@@ -107,6 +110,7 @@ type Census struct {
 }
 
 func (*Join) request()     {}
+func (Review) request()    {}
 func (Leave) request()     {}
 func (Consume) request()   {}
 func (Written) request()   {}

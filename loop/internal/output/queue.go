@@ -151,13 +151,6 @@ func (q *Queue) Unfinished() *Subscription {
 	return q.front.At(0).sub
 }
 
-// Reply adds a copy of one frame, or of a heart-beat.
-func (q *Queue) Reply(bytes []byte) {
-	var header [maxFramingHeader]byte
-	q.Raw(q.Framing.appendReplyHeader(header[:0], bytes))
-	q.Raw(bytes)
-}
-
 // Raw adds a copy of bytes that need no framing, in the last entry if it can.
 func (q *Queue) Raw(bytes []byte) {
 	const longest = 32 << 10

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"xtomp/frame"
+	"xtomp/internal/work"
+	"xtomp/internal/ws"
 )
 
 // A rendering is the front of an output as bytes, ready for one write. A loop
@@ -20,7 +22,11 @@ type rendering struct {
 	used     int    // how much of buf is in pieces
 	prefixes []int  // where in buf each frame's prefix starts
 	head     []byte // for putting one frame's extra headers together
+	escaped  []byte // for the same in SockJS's escapes
 	rest     [][]byte
+
+	encodings *Encodings
+	markFirst bool // see [Writer.MarkFirstDeliveries]
 
 	// What it shows, if it can be used again.
 	entries []entry
@@ -84,7 +90,7 @@ func (r *rendering) reuse(q *Queue) bool {
 func (r *rendering) retarget(s *Subscription) bool {
 	const start = len("MESSAGE\nsubscription:")
 	old, id := r.only.Prefix[start:], s.Prefix[start:]
-	if len(old) != len(id) || r.only.Binary != s.Binary {
+	if len(old) != len(id) || r.only.Binary != s.Binary || !r.framing.keeps(r.only) || !r.framing.keeps(s) {
 		return false
 	}
 	same := 0
@@ -105,6 +111,7 @@ func (r *rendering) fill(q *Queue, most int) {
 	r.pieces, r.ends, r.prefixes, r.buf, r.used, r.size = r.pieces[:0], r.ends[:0], r.prefixes[:0], r.buf[:0], 0, 0
 	r.framing, r.version, r.only = q.Framing, q.Version, q.front.At(0).sub
 
+	r.encodings.makeRoom()
 	room, reusable, capacity := true, true, cap(r.buf)
 	for i := 0; room && i < q.front.Len(); i++ {
 		e := q.front.At(i)
@@ -114,13 +121,17 @@ func (r *rendering) fill(q *Queue, most int) {
 		}
 		reusable = reusable && e.sub != nil
 		for j := e.from; room && j < e.to; j++ {
-			if e.sub == nil {
+			switch {
+			case e.sub == nil:
 				r.add(e.run.msgs[j].Data)
-			} else {
+			case r.framing&(Deflate|SockJS) == 0:
 				r.addMessage(e, j)
+			default:
+				r.addEncoded(e, j)
+				room = r.encodings.effort < work.Slice
 			}
 			r.ends = append(r.ends, r.size)
-			room = r.size < most && len(r.pieces) < maxPieces
+			room = room && r.size < most && len(r.pieces) < maxPieces
 		}
 	}
 	r.endPiece()
@@ -135,14 +146,11 @@ func (r *rendering) addMessage(e *entry, i int32) {
 	s, m := e.sub, &e.run.msgs[i]
 	data, before := m.Data, len(r.buf)
 	r.head = r.head[:0]
-	if s.Acks || m.Deliveries > 1 || e.dropped > 0 || e.gap {
-		r.addOwnHeaders(e, i)
+	if s.Acks || m.Deliveries > 1 || e.dropped > 0 || e.gap || r.markFirst || r.version != frame.V12 {
+		data = r.addOwnHeaders(e, i, data)
 	}
-	if r.version != frame.V12 {
-		data = r.respell(data)
-	}
-	if r.framing != Plain {
-		r.buf = r.framing.appendMessageHeader(r.buf, e, i, len(s.Prefix)+len(r.head)+len(data))
+	if r.framing == WebSocket {
+		r.buf = ws.AppendHeader(r.buf, !s.Binary && e.run.isText(i), len(s.Prefix)+len(r.head)+len(data))
 	}
 	r.prefixes = append(r.prefixes, len(r.buf))
 	r.buf = append(r.buf, s.Prefix...)
@@ -151,10 +159,14 @@ func (r *rendering) addMessage(e *entry, i int32) {
 	}
 	r.size += len(r.buf) - before
 	r.add(data)
+	if r.framing == LineFeed {
+		r.add(lineFeed)
+	}
 }
 
-// addOwnHeaders adds the headers that depend on the subscriber.
-func (r *rendering) addOwnHeaders(e *entry, i int32) {
+// addOwnHeaders adds to r.head the headers that depend on the subscriber, and
+// returns what is left of the message's data.
+func (r *rendering) addOwnHeaders(e *entry, i int32, data []byte) []byte {
 	m := &e.run.msgs[i]
 	if e.sub.Acks {
 		id := m.Data[len("message-id:"):]
@@ -162,6 +174,8 @@ func (r *rendering) addOwnHeaders(e *entry, i int32) {
 	}
 	if m.Deliveries > 1 {
 		r.addNumber("redelivered:true\ndelivery-count:", uint64(m.Deliveries))
+	} else if r.markFirst {
+		r.head = append(r.head, "redelivered:false\n"...)
 	}
 	if i == e.from && e.dropped > 0 {
 		r.addNumber("dropped:", uint64(e.dropped))
@@ -169,6 +183,10 @@ func (r *rendering) addOwnHeaders(e *entry, i int32) {
 	if i == e.from && e.gap {
 		r.head = append(r.head, "gap:true\n"...)
 	}
+	if r.version != frame.V12 {
+		return r.respell(data)
+	}
+	return data
 }
 
 // respell moves a message's headers to r.head in an older version's escapes,

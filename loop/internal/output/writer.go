@@ -34,6 +34,10 @@ type Writer struct {
 	Counts Counts
 	// Progressed lists those whose Messages have risen from 0. The caller empties it.
 	Progressed []*Progress
+	// MarkFirstDeliveries puts redelivered:false in each message that is not a redelivery.
+	MarkFirstDeliveries bool
+	// Encodings has the messages that were lately compressed or escaped.
+	Encodings Encodings
 
 	rendering rendering
 }
@@ -54,8 +58,9 @@ func (w *Writer) Write(q *Queue, socket Socket) (int, error) {
 	if q.wary {
 		most = cautiousWrite
 	}
+	r.encodings, r.markFirst, w.Encodings.effort = &w.Encodings, w.MarkFirstDeliveries, 0
 	n, err := socket.Write(r.render(q, most))
-	w.Work.Spend(CallEffort + r.size/32)
+	w.Work.Spend(CallEffort + r.size/32 + w.Encodings.effort)
 	w.Counts.Writes++
 	w.Counts.BytesOut += uint64(n)
 

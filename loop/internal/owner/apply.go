@@ -117,6 +117,8 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 		}
 	case mail.Leave:
 		o.Table.Leave(r.Audience)
+	case mail.Review:
+		o.Table.Review()
 	case mail.Consume:
 		err = o.consume(r.Consumer)
 	case mail.Written:

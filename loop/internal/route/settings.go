@@ -25,8 +25,9 @@ type Settings struct {
 	// Temp is the route of every temporary queue on this node.
 	Temp *Route
 
-	foreignTemp *Route
-	routes      names.Templates[Route]
+	foreignTemp   *Route
+	routes        names.Templates[Route]
+	accountLimits map[string]*conf.ClientLimits
 	// guarded is set if any read or write rule exists. Without one, a SEND need
 	// not make a string of its destination to ask.
 	guarded bool
@@ -58,14 +59,18 @@ var slowPolicies = map[string]SlowPolicy{"pace": Pace, "disconnect": Disconnect,
 func NewSettings(c *conf.Config) *Settings {
 	access := auth.Settings{
 		Login: c.Login, Passcode: c.Passcode, Secret: c.Secret, SecretTimeout: c.SecretTimeout,
-		Read: c.Read, Write: c.Write,
+		Read: c.Read, Write: c.Write, JWT: c.JWT != nil,
 	}
-	guarded := len(c.Read)+len(c.Write) > 0
+	guarded := len(c.Read)+len(c.Write) > 0 || c.JWT != nil
 	for _, a := range c.Accounts {
 		guarded = guarded || len(a.Read)+len(a.Write) > 0
 		access.Accounts = append(access.Accounts, auth.Account{Name: a.Name, Passcode: a.Passcode, Read: a.Read, Write: a.Write})
 	}
 	s := &Settings{Config: c, Policy: auth.New(access), guarded: guarded}
+	s.accountLimits = make(map[string]*conf.ClientLimits, len(c.Accounts))
+	for _, a := range c.Accounts {
+		s.accountLimits[a.Name] = new(a.Limits(c.ClientLimits))
+	}
 	s.Temp, s.foreignTemp = tempRoutes(c.Destinations)
 	for _, d := range c.Destinations {
 		s.routes.Add(d.Name, New(d))
@@ -103,6 +108,11 @@ func New(d conf.Destination) *Route {
 		r.Rule.FilterHeader = d.FilterHeader
 	}
 	return r
+}
+
+// LimitsOf returns the limits that hold for a client: its account's, or else the server's.
+func (s *Settings) LimitsOf(id *auth.Identity) *conf.ClientLimits {
+	return cmp.Or(s.accountLimits[id.Account()], &s.ClientLimits)
 }
 
 // Lookup returns the route of the block that a name matches, or nil.

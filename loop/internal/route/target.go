@@ -1,7 +1,9 @@
 package route
 
 import (
+	"xtomp/conf"
 	"xtomp/dest"
+	"xtomp/internal/auth"
 	"xtomp/internal/names"
 	"xtomp/limits"
 )
@@ -15,7 +17,13 @@ const (
 	Reply                  // a temporary queue on this node
 	Late                   // a temporary queue of an earlier run, so the message is dropped
 	Foreign                // the same in a cluster, where that run may be another node
+	Token                  // the broker itself, for a new JSON Web Token
 )
+
+// tokenName is where a client sends the token that renews its session. It needs no rule.
+const tokenName = "/xtomp/token"
+
+var tokenRoute = &Route{Destination: conf.Destination{Name: tokenName, MaxMessageSize: auth.MaxJWT}}
 
 // An Address is where messages go, as its owner knows it.
 type Address struct {
@@ -41,6 +49,10 @@ func (s *Settings) Resolve(to *Target, l Layout, c Client, name []byte) *limits.
 	}
 	if names.Wildcard(name) >= 0 {
 		return limits.DestinationUnknown.Errorf("%q has a wildcard, which only SUBSCRIBE may use", name)
+	}
+	if s.JWT != nil && string(name) == tokenName {
+		to.Address = Address{Token, name, tokenRoute}
+		return nil
 	}
 	r, err := s.Find(name)
 	if err != nil {

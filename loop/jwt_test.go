@@ -1,0 +1,119 @@
+package loop_test
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"xtomp/internal/stomptest"
+	"xtomp/loop"
+)
+
+const (
+	jwtSecret = "0123456789abcdef0123456789abcdef"
+	jwtBlock  = "jwt { secret " + jwtSecret + "; } "
+)
+
+type claims = jwt.MapClaims
+
+// signedJWT returns a token for ann that lasts an hour, with these changes.
+func signedJWT(changes claims) string {
+	all := claims{"sub": "ann", "exp": time.Now().Add(time.Hour).Unix()}
+	maps.Copy(all, changes)
+	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, all).SignedString([]byte(jwtSecret))
+	return token
+}
+
+func may(globs ...string) claims { return claims{"read": globs, "write": globs} }
+
+// refusedLogin expects a CONNECT to get an ERROR with this word, whose cause has this text.
+func refusedLogin(t *testing.T, b *stomptest.Broker, word, text string, headers ...string) {
+	t.Helper()
+	c := b.Dial()
+	c.Write(stomptest.Encode("CONNECT", "", headers...))
+	if f := c.Refused(word); !strings.Contains(f.Body, text) {
+		t.Errorf("the cause %q does not say %q", f.Body, text)
+	}
+}
+
+func TestJWTLogsInBesideOtherMethods(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, jwtBlock+"secret s; account { name bob; passcode pw; }")
+	token := signedJWT(may("/topic/$user"))
+	for _, header := range []string{"passcode:", "Authorization:Bearer ", "authorization: bearer "} {
+		// The frames behind CONNECT wait for the token to be checked.
+		c := b.Dial()
+		c.Write(stomptest.Encode("CONNECT", "", header+token), stomptest.Subscribe("0", "/topic/ann"), stomptest.Send("/topic/ann", "x"))
+		c.Next("CONNECTED")
+		c.Message("x")
+		c.Write(stomptest.Send("/topic/bob", "x"))
+		c.Refused("blocked")
+	}
+	refusedLogin(t, b, "auth err", "signature", "passcode:"+token[:len(token)-4]+"AAAA")
+	refusedLogin(t, b, "auth err", "passcode")
+
+	bob := b.Connect(as("bob")...)
+	bob.Write(stomptest.Send("/xtomp/token", signedJWT(claims{"sub": "bob"})))
+	bob.Refused("auth err")
+	if strings.Contains(b.Log.String(), token[:20]) {
+		t.Error("a token is in the log")
+	}
+}
+
+func TestSessionEndsWithItsToken(t *testing.T) {
+	t.Parallel()
+	b, short := stomptest.Start(t, jwtBlock), "passcode:"+signedJWT(claims{"exp": time.Now().Unix() + 4})
+	renewed, lapsing := b.Connect(short), b.Connect(short)
+	renewed.Send("/xtomp/token", signedJWT(claims{"exp": 1e15}))
+	lapsing.Refused("auth err")
+	renewed.Sync()
+}
+
+func TestRenewalChangesRights(t *testing.T) {
+	withEachLoopCount(t, jwtBlock, func(t *testing.T, b *stomptest.Broker) {
+		publisher := b.Connect("passcode:" + signedJWT(nil))
+		c := b.Connect("passcode:"+signedJWT(may("/topic/a"))).Subscribe("0", "/topic/*")
+		for _, readable := range []string{"/topic/a", "/topic/b", "/topic/a"} {
+			c.Send("/xtomp/token", signedJWT(may(readable)))
+			for _, topic := range []string{"/topic/a", "/topic/b"} {
+				publisher.Send(topic, topic)
+			}
+			c.Message(readable)
+		}
+
+		// A SEND is judged by the token before it in the stream.
+		c.Do("UNSUBSCRIBE", "id:0")
+		c.Write(stomptest.Send("/topic/a", "", "receipt:1"), stomptest.Send("/xtomp/token", signedJWT(may("/topic/b"))), stomptest.Send("/topic/a", ""))
+		c.Next("RECEIPT")
+		c.Refused("blocked")
+
+		for token, word := range map[string]string{
+			signedJWT(may("/topic/b")): "blocked", signedJWT(claims{"sub": "bob"}): "auth err", "junk": "auth err", strings.Repeat("x", 20_000): "msg flup",
+		} {
+			c := b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/a")
+			c.Write(stomptest.Send("/xtomp/token", token, "receipt:r"))
+			c.Refused(word, "receipt-id:r")
+		}
+	})
+}
+
+func TestReloadAndJWT(t *testing.T) {
+	t.Parallel()
+	b, token := stomptest.Start(t, jwtBlock), "passcode:"+signedJWT(nil)
+	c := b.Connect(token)
+	stomptest.Must(t, b.Reload(stomptest.Config(t, "jwt { secret another; }")))
+	refusedLogin(t, b, "auth err", "signature", token)
+	c.Sync()
+	if err := b.Reload(stomptest.Config(t, "jwt { key /no/such.pem; }")); err == nil {
+		t.Error("a missing key was accepted")
+	}
+	stomptest.Must(t, b.Reload(stomptest.Config(t, "secret s;")))
+	c.Refused("auth err")
+
+	if _, err := loop.Start(stomptest.Config(t, "jwt { key /no/such.pem; }")); err == nil {
+		t.Error("a broker started with a missing key")
+	}
+}
