@@ -1,6 +1,7 @@
 # `make help` lists the targets. Tools are installed into .bin, outside go.mod.
 
 LINT_VERSION := v2.12.2
+BUN_VERSION := 1.4.4
 NFPM_VERSION := v2.48.0
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 LINT := .bin/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -52,7 +53,8 @@ bench: build ## Measure fan-out (ARGS are passed on)
 
 compare: build ## Measure xtomp beside other brokers (ARGS are passed on)
 	go build -o .bin/nats-server github.com/nats-io/nats-server/v2
-	PATH='$(CURDIR)/.bin':"$$PATH" ./xtomp bench compare $(ARGS)
+	-test -x .bin/node_modules/.bin/bun || npm install --prefix .bin --no-save --no-audit --no-fund bun@$(BUN_VERSION)
+	PATH='$(CURDIR)/.bin:$(CURDIR)/.bin/node_modules/.bin':"$$PATH" ./xtomp bench compare $(ARGS)
 
 fuzz: ## Run every fuzz target in turn (FUZZTIME=5m each)
 	@grep -rEo --include='*_test.go' '^func Fuzz\w*' . | sort | while IFS=': ' read -r file _ target; do \

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,22 +23,17 @@ func newBenchSuiteCommand() *cobra.Command {
 		Short: "Run the scenarios of a YAML or JSON file",
 		Long: `Run the scenarios of a YAML or JSON file. Each has a kind, perhaps a name, and any
 of that kind's flags. Defaults go to every scenario that has such a flag, and
-flags on the command line beat the file.`,
+flags on the command line beat the file. A scenario with "together: true" runs at
+the same time as the one before it.`,
 		Example: `  defaults:
     duration: 10s
   scenarios:
     - {kind: fanout, name: wide, subscribers: 10000}
-    - {kind: queue, prefetch: 100}`,
+    - {kind: queue, prefetch: 100, together: true, slo: [p99=50ms]}`,
 		Args: cobra.ExactArgs(1),
 	}
 	new(benchJob).addBrokerFlags(cmd.Flags())
-	withBenchOutput(cmd, func(ctx context.Context, out bench.Output, args []string) error {
-		jobs, err := readBenchSuite(args[0], cmd.Flags())
-		if err != nil {
-			return err
-		}
-		return bench.Run(ctx, out, jobs...)
-	})
+	withBenchJobs(cmd, func(args []string) ([]bench.Job, error) { return readBenchSuite(args[0], cmd.Flags()) })
 	return cmd
 }
 
@@ -47,8 +41,8 @@ flags on the command line beat the file.`,
 type benchSettings map[string]benchSetting
 
 type benchSetting struct {
-	value string
-	line  int
+	values []string // several, for a flag that can be repeated
+	line   int
 }
 
 // UnmarshalYAML keeps the text as written, so that the flag's own parser reads it.
@@ -68,7 +62,7 @@ func (s *benchSettings) UnmarshalYAML(node *yaml.Node) error {
 				return fmt.Errorf("line %d: %s needs a plain value", value.Line, key)
 			}
 		}
-		(*s)[strings.ReplaceAll(strings.ToLower(key), "_", "-")] = benchSetting{strings.Join(list, ","), value.Line}
+		(*s)[strings.ReplaceAll(strings.ToLower(key), "_", "-")] = benchSetting{list, value.Line}
 	}
 	return nil
 }
@@ -104,7 +98,7 @@ func readBenchSuite(name string, overrides *pflag.FlagSet) ([]bench.Job, error) 
 
 // job builds a scenario whose files are relative to dir.
 func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet) (bench.Job, error) {
-	kind := strings.ToLower(own["kind"].value)
+	kind := strings.ToLower(strings.Join(own["kind"].values, ","))
 	if _, err := bench.NewScenario(kind); err != nil {
 		return bench.Job{}, fmt.Errorf("kind: %w", err)
 	}
@@ -112,9 +106,10 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 	job := newBenchJob(benchKinds[slices.IndexFunc(benchKinds, func(k benchKind) bool { return k.name == kind })], flags)
 	flags.String("kind", "", "")
 	flags.StringVar(&job.Scenario.Name, "name", kind, "")
+	flags.BoolVar(&job.Together, "together", false, "")
 
 	settings := benchSettings{}
-	elsewhere := benchWorkloadFlags(new(bench.Scenario))
+	elsewhere := new(benchJob).workloadFlags()
 	for key, setting := range s.Defaults {
 		if flags.Lookup(key) != nil || elsewhere.Lookup(key) == nil {
 			settings[key] = setting
@@ -123,9 +118,9 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 	maps.Copy(settings, own)
 	overrides.Visit(func(f *pflag.Flag) {
 		if flags.Lookup(f.Name) != nil {
-			settings[f.Name] = benchSetting{value: f.Value.String()}
+			settings[f.Name] = benchSetting{values: []string{f.Value.String()}}
 			if list, ok := f.Value.(pflag.SliceValue); ok {
-				settings[f.Name] = benchSetting{value: strings.Join(list.GetSlice(), ",")}
+				settings[f.Name] = benchSetting{values: list.GetSlice()}
 			}
 		}
 	})
@@ -135,13 +130,27 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 		if flag == nil {
 			return bench.Job{}, fmt.Errorf("line %d: %s has no setting %q", setting.line, kind, key)
 		}
-		isFile := slices.Contains([]string{"config", "ca", "cert", "key"}, key)
-		if isFile && setting.line > 0 && setting.value != "" && !filepath.IsAbs(setting.value) {
-			setting.value = filepath.Join(dir, setting.value)
-		}
-		if flag.Value.Set(setting.value) != nil {
-			return bench.Job{}, fmt.Errorf("line %d: %s cannot be %q: it takes a value of type %s", setting.line, key, setting.value, flag.Value.Type())
+		if err := setting.apply(flag, dir); err != nil {
+			return bench.Job{}, err
 		}
 	}
 	return job.finish()
+}
+
+// apply sets a flag. A file that the suite names is relative to dir.
+func (s benchSetting) apply(flag *pflag.Flag, dir string) error {
+	values := s.values
+	if _, repeatable := flag.Value.(pflag.SliceValue); !repeatable {
+		values = []string{strings.Join(values, ",")}
+	}
+	isFile := slices.Contains([]string{"config", "ca", "cert", "key", "binary", "body-file", "login-file"}, flag.Name)
+	for _, value := range values {
+		if isFile && s.line > 0 && value != "" && !filepath.IsAbs(value) {
+			value = filepath.Join(dir, value)
+		}
+		if flag.Value.Set(value) != nil {
+			return fmt.Errorf("line %d: %s cannot be %q: it takes a value of type %s", s.line, flag.Name, value, flag.Value.Type())
+		}
+	}
+	return nil
 }

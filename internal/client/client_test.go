@@ -153,9 +153,9 @@ func TestPingIsAnsweredAndCloseEndsTheStream(t *testing.T) {
 	}
 }
 
-func TestDialRawReturnsTheSocket(t *testing.T) {
+func TestRawDialerReturnsTheSocket(t *testing.T) {
 	a, _ := serve(t, "ws", skipFrame)
-	conn, err := DialRaw(t.Context(), a, nil)
+	conn, err := RawDialer{}.Dial(t.Context(), a)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,33 +1,30 @@
 // Package link moves bytes between sockets and wire sessions.
 //
-// A [Loop] reads thousands of plain connections on one thread, into one
-// buffer. A connection under TLS gets a goroutine instead, since crypto/tls
-// must do its own reading.
+// On Linux, a [Loop] reads thousands of connections on one thread, into one
+// buffer. Elsewhere each connection gets a goroutine.
 package link
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"xtomp/bench/internal/wire"
 	"xtomp/internal/client"
 )
 
-// An Endpoint is a broker's address and the way to talk to it.
+// An Endpoint is a broker's address and the way to reach it.
 type Endpoint struct {
-	Address  client.Address
-	TLS      *tls.Config
-	Protocol wire.Protocol
-	// Timeout bounds each wait for an answer.
-	Timeout time.Duration
+	Address client.Address
+	Dialer  client.RawDialer
 }
 
 // A Handler is told what happens on a connection that a loop reads. A loop
@@ -51,26 +48,73 @@ type Conn struct {
 
 	handler Handler
 	timeout time.Duration
-	stream  net.Conn // nil once a loop has taken the descriptor
-	scratch []byte
+	socket  socket
+	stream  net.Conn // the socket, or the TLS on top of it
+	loop    *Loop
+	replies []byte // belongs to whoever reads
 
-	// These belong to the loop.
-	loop      *Loop
-	fd        int
-	unsent    []byte
-	blocked   bool // waiting for room to write
-	hangingUp bool // once all is sent
+	writing sync.Mutex // is taken before the loop's lock
+	scratch []byte
+	beat    *time.Timer
 }
 
-// Dial connects without greeting the broker.
-func Dial(ctx context.Context, e Endpoint, expect *wire.Expectation, h Handler) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+// A socket is what TLS takes for the network. That is the real connection until
+// a loop takes its descriptor, and from then on two buffers, under the loop's lock.
+type socket struct {
+	net.Conn
+	// received, if set, counts the bytes that come.
+	received *atomic.Uint64
+
+	// flush is set by the loop that took the descriptor. It writes what the kernel will take.
+	flush      func()
+	in, unsent []byte
+	hangingUp  bool // once all is sent
+}
+
+// errDrained says that the input at hand is used up. crypto/tls keeps its
+// place after an error only if it is a temporary one, as this is.
+var errDrained = os.ErrDeadlineExceeded
+
+func (s *socket) Read(p []byte) (n int, err error) {
+	switch {
+	case s.flush == nil:
+		if n, err = s.Conn.Read(p); s.received != nil {
+			s.received.Add(uint64(n))
+		}
+	case len(s.in) == 0:
+		err = errDrained
+	default:
+		n = copy(p, s.in)
+		s.in = s.in[n:]
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	const mostUnsent = 256 << 20
+	if s.flush == nil {
+		return s.Conn.Write(p)
+	}
+	if len(s.unsent) > mostUnsent {
+		return 0, errors.New("the broker has stopped reading replies")
+	}
+	s.unsent = append(s.unsent, p...)
+	return len(p), nil
+}
+
+// Dial connects without greeting the broker. The timeout bounds that, and each later wait for an answer.
+func Dial(ctx context.Context, e Endpoint, timeout time.Duration, expect *wire.Expectation, h Handler) (c *Conn, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	stream, err := client.DialRaw(ctx, e.Address, e.TLS)
-	if err != nil {
+	c = &Conn{Session: wire.NewSession(expect, h, e.Address.WebSocket()), handler: h, timeout: timeout}
+	e.Dialer.Wrap = func(raw net.Conn) net.Conn {
+		c.socket.Conn = raw
+		return &c.socket
+	}
+	if c.stream, err = e.Dialer.Dial(ctx, e.Address); err != nil {
 		return nil, err
 	}
-	return &Conn{Session: wire.NewSession(expect, h, e.Address.WebSocket()), handler: h, timeout: e.Timeout, stream: stream, fd: -1}, nil
+	return c, nil
 }
 
 // Ask sends frames and reads until answered returns true. It is for a
@@ -80,7 +124,7 @@ func (c *Conn) Ask(ctx context.Context, frames []byte, answered func() bool) err
 	defer func() { _ = c.stream.SetDeadline(time.Time{}) }()
 	defer context.AfterFunc(ctx, func() { _ = c.stream.SetDeadline(time.Now()) })()
 
-	_, err := c.stream.Write(c.Session.Wrap(&c.scratch, frames))
+	err := c.Publish(frames)
 	var buf [1024]byte
 	for err == nil && !answered() {
 		var n int
@@ -100,76 +144,68 @@ func (c *Conn) Ask(ctx context.Context, frames []byte, answered func() bool) err
 	return plain(err)
 }
 
-// Send writes frames, from outside the handler and one call at a time. On a
-// loop's thread it never blocks; on a goroutine it waits up to the timeout.
+// Send is [Conn.Publish], but waits no longer than the timeout.
 func (c *Conn) Send(frames []byte) error {
-	data := c.Session.Wrap(&c.scratch, frames)
-	if c.stream != nil {
-		return c.write(data)
-	}
-	c.loop.mu.Lock()
-	defer c.loop.mu.Unlock()
-	if c.fd < 0 {
-		return ErrClosed
-	}
-	c.unsent = append(c.unsent, data...)
-	c.loop.flush(c)
-	return nil
+	timer := time.AfterFunc(c.timeout, func() { _ = c.stream.SetWriteDeadline(time.Now()) })
+	defer timer.Stop()
+	return c.Publish(frames)
 }
 
-// Publish is Send for a connection given to [Loop.Watch]. It waits for as long
-// as the broker pushes back, or until the loop is closed.
+// Publish writes frames, from outside the connection's handler. If a loop has
+// taken the descriptor it never blocks. Otherwise it waits for as long as the
+// broker pushes back, or until the connection is closed.
 func (c *Conn) Publish(frames []byte) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.socket.flush != nil {
+		c.loop.mu.Lock()
+		defer c.loop.mu.Unlock()
+		defer c.socket.flush()
+	}
 	_, err := c.stream.Write(c.Session.Wrap(&c.scratch, frames))
 	return plain(err)
 }
 
-func (c *Conn) write(data []byte) error {
-	timer := time.AfterFunc(c.timeout, func() { _ = c.stream.SetWriteDeadline(time.Now()) })
-	defer timer.Stop()
-	_, err := c.stream.Write(data)
-	return plain(err)
+// Beat sends a STOMP heart-beat at this interval, until ctx or the connection ends.
+func (c *Conn) Beat(ctx context.Context, interval time.Duration) {
+	c.beat = time.AfterFunc(math.MaxInt64, func() {
+		if ctx.Err() != nil {
+			return
+		}
+		if err := c.Publish([]byte("\n")); err == nil {
+			c.beat.Reset(interval)
+		}
+	})
+	c.beat.Reset(interval)
 }
 
 // HangUp closes the sending half after any replies, which makes a broker close the rest.
 func (c *Conn) HangUp() {
-	if c.stream == nil {
+	if s := &c.socket; s.flush != nil {
 		c.loop.mu.Lock()
 		defer c.loop.mu.Unlock()
-		if c.hangingUp = true; c.fd >= 0 {
-			c.loop.flush(c)
-		}
-	} else if half, ok := socket(c.stream).(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
+		s.hangingUp = true
+		s.flush()
 	} else {
-		c.stream.Close()
+		_ = s.Conn.(interface{ CloseWrite() error }).CloseWrite() // fails only if it has ended already
 	}
 }
 
 // Close ends a connection that no loop reads. It resets rather than lingers,
 // so that churn does not use up the machine's ports.
 func (c *Conn) Close() {
-	s := socket(c.stream)
-	if tcp, ok := s.(*net.TCPConn); ok {
+	if c.beat != nil {
+		c.beat.Stop()
+	}
+	if tcp, ok := c.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
-	s.Close()
-}
-
-// socket returns what lies beneath any TLS.
-func socket(c net.Conn) net.Conn {
-	for {
-		wrapper, ok := c.(interface{ NetConn() net.Conn })
-		if !ok {
-			return c
-		}
-		c = wrapper.NetConn()
-	}
+	c.socket.Close()
 }
 
 // plain gives the many ways of hanging up one name.
 func plain(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		return ErrClosed
 	}
 	return err

@@ -1,100 +1,36 @@
 package link
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"runtime"
 	"sync"
-	"syscall"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
-)
-
-const (
-	// readSize is large enough to make the system call cheap, and small enough
-	// that the bytes are still in the cache when they are checked.
-	readSize = 256 << 10
-	// streamReadSize is the largest TLS record.
-	streamReadSize = 16 << 10
-	// maxUnsent bounds the replies kept for a broker that has stopped reading.
-	maxUnsent = 256 << 20
+	"sync/atomic"
+	"time"
 )
 
 // A Loop reads connections and calls their handlers.
 type Loop struct {
-	epoll, wake int
-	running     sync.WaitGroup
+	// Received counts the bytes that its sockets have given.
+	Received atomic.Uint64
+
+	running sync.WaitGroup
+	done    chan struct{}
 
 	mu      sync.Mutex // held while handlers run
-	conns   []*Conn    // by descriptor
-	streams []*Conn
+	poller  *poller    // started when first needed
+	watched []*Conn
 	closed  bool
 }
 
-// NewLoop starts a loop.
-func NewLoop() (*Loop, error) {
-	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("epoll_create: %w", err)
-	}
-	l := &Loop{epoll: epoll}
-	if l.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err == nil {
-		err = l.control(unix.EPOLL_CTL_ADD, l.wake, unix.EPOLLIN)
-	}
-	if err != nil {
-		unix.Close(epoll)
-		return nil, fmt.Errorf("eventfd: %w", err)
-	}
-	l.running.Go(l.run)
-	return l, nil
-}
+// NewLoop returns a loop with no connections.
+func NewLoop() *Loop { return &Loop{done: make(chan struct{})} }
 
-// Add gives c to the loop, to be read on its thread if the transport allows.
-func (l *Loop) Add(c *Conn) error {
-	var raw syscall.Conn
-	switch s := c.stream.(type) {
-	case *net.TCPConn:
-		raw = s
-	case *net.UnixConn:
-		raw = s
-	default:
-		l.Watch(c)
-		return nil
-	}
-	// The descriptor must leave the runtime's poller, or each arrival would wake that too.
-	fd, err := duplicate(raw)
-	c.stream.Close()
-	if err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for len(l.conns) <= fd {
-		l.conns = append(l.conns, nil)
-	}
-	c.stream, c.loop, c.fd, l.conns[fd] = nil, l, fd, c
-	return l.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN)
-}
-
-func duplicate(c syscall.Conn) (fd int, err error) {
-	raw, err := c.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	failure := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, errors.Join(failure, err)
-}
-
-// Watch gives c to the loop, to be read by a goroutine of its own.
+// Watch gives c to the loop, to be read by a goroutine of its own. That costs
+// more than [Loop.Add], but lets writers wait and the handler pause.
 func (l *Loop) Watch(c *Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.streams = append(l.streams, c)
+	c.loop, c.socket.received, l.watched = l, &l.Received, append(l.watched, c)
 	l.running.Go(func() {
-		err := l.follow(c)
+		err := c.follow()
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if !l.closed {
@@ -103,22 +39,48 @@ func (l *Loop) Watch(c *Conn) {
 	})
 }
 
-func (l *Loop) follow(c *Conn) error {
-	buf := make([]byte, streamReadSize)
+func (c *Conn) follow() error {
+	const largestTLSRecord = 16 << 10
+	buf := make([]byte, largestTLSRecord)
 	for {
 		n, err := c.stream.Read(buf)
 		if n > 0 {
-			l.mu.Lock()
+			c.loop.mu.Lock()
 			err = c.feed(buf[:n])
-			l.mu.Unlock()
+			c.loop.mu.Unlock()
 		}
-		if err == nil && len(c.unsent) > 0 {
-			_, err = c.stream.Write(c.unsent)
-			c.unsent = c.unsent[:0]
+		if err == nil {
+			err = c.reply()
 		}
 		if err != nil {
 			return err
 		}
+	}
+}
+
+func (c *Conn) feed(in []byte) error {
+	c.handler.Reading()
+	err := c.Session.Feed(in)
+	c.handler.Read()
+	return err
+}
+
+func (c *Conn) reply() (err error) {
+	if c.replies = c.Session.TakeReplies(c.replies[:0]); len(c.replies) > 0 {
+		_, err = c.stream.Write(c.replies)
+	}
+	return err
+}
+
+// Pause is for the handler of a watched connection. It sends the replies so
+// far, and lets other handlers run while this one does nothing for a time.
+func (c *Conn) Pause(d time.Duration) {
+	c.loop.mu.Unlock()
+	defer c.loop.mu.Lock()
+	_ = c.reply() // the next read finds the failure
+	select {
+	case <-time.After(d):
+	case <-c.loop.done:
 	}
 }
 
@@ -131,102 +93,12 @@ func (l *Loop) Close() {
 	if again {
 		return
 	}
-	_, _ = unix.Write(l.wake, []byte{1, 7: 0})
-	for _, c := range l.streams {
-		socket(c.stream).Close()
+	close(l.done)
+	for _, c := range l.watched {
+		c.socket.Close()
+	}
+	if l.poller != nil {
+		l.poller.stop()
 	}
 	l.running.Wait()
-	for _, c := range l.conns {
-		if c != nil {
-			l.drop(c)
-		}
-	}
-	unix.Close(l.wake)
-	unix.Close(l.epoll)
-}
-
-// run gives each ready connection one read per turn, so none is starved.
-func (l *Loop) run() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	buf := make([]byte, readSize)
-	events := make([]unix.EpollEvent, 128)
-	for {
-		n, _ := unix.EpollWait(l.epoll, events, -1) // only a signal can make it fail
-		l.mu.Lock()
-		if l.closed {
-			l.mu.Unlock()
-			return
-		}
-		for _, e := range events[:max(n, 0)] {
-			if c := l.conns[e.Fd]; c != nil {
-				l.serve(c, buf)
-			}
-		}
-		l.mu.Unlock()
-	}
-}
-
-func (l *Loop) serve(c *Conn, buf []byte) {
-	// The socket never blocks, so the scheduler need not hear of the call.
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(c.fd), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0, 0, 0)
-	var err error
-	switch {
-	case errno == unix.EAGAIN || errno == unix.EINTR:
-	case errno != 0:
-		err = errno
-	case n == 0:
-		err = io.EOF
-	default:
-		err = c.feed(buf[:n])
-	}
-	if err != nil {
-		l.drop(c)
-		c.handler.Ended(plain(err))
-	} else if len(c.unsent) > 0 {
-		l.flush(c)
-	}
-}
-
-func (c *Conn) feed(in []byte) error {
-	c.handler.Reading()
-	err := c.Session.Feed(in)
-	c.handler.Read()
-	if c.unsent = c.Session.TakeReplies(c.unsent); len(c.unsent) > maxUnsent {
-		return errors.New("the broker has stopped reading replies")
-	}
-	return err
-}
-
-// flush writes what the socket will take. A failure is left for the next read
-// to find, since the broker's last words may still be waiting there.
-func (l *Loop) flush(c *Conn) {
-	n, err := unix.Write(c.fd, c.unsent)
-	if err != nil && err != unix.EAGAIN && err != unix.EINTR {
-		n = len(c.unsent)
-	}
-	if n > 0 {
-		c.unsent = c.unsent[:copy(c.unsent, c.unsent[n:])]
-	}
-	if c.hangingUp && len(c.unsent) == 0 {
-		_ = unix.Shutdown(c.fd, unix.SHUT_WR) // fails only if it has ended already
-	}
-	if blocked := len(c.unsent) > 0; blocked != c.blocked {
-		events := uint32(unix.EPOLLIN)
-		if c.blocked = blocked; blocked {
-			events |= unix.EPOLLOUT
-		}
-		_ = l.control(unix.EPOLL_CTL_MOD, c.fd, events) // the descriptor is open and registered
-	}
-}
-
-func (l *Loop) drop(c *Conn) {
-	// A child process between fork and exec would keep a closed descriptor in the set.
-	_ = l.control(unix.EPOLL_CTL_DEL, c.fd, 0)
-	unix.Close(c.fd)
-	l.conns[c.fd], c.fd = nil, -1
-}
-
-func (l *Loop) control(op, fd int, events uint32) error {
-	return unix.EpollCtl(l.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }

@@ -12,10 +12,7 @@ import (
 // idle measures subscribers that do nothing. The warm-up lets the broker's
 // memory settle, and one message at the end shows that they were all still there.
 func (r *run) idle() error {
-	f, err := r.newFlow([]string{r.destination(r.Protocol.Topic)}, none, 1, r.Subscribers)
-	if err != nil {
-		return err
-	}
+	f := r.newFlow([]string{r.destination(r.Protocol.Topic)}, none, 1, r.Subscribers)
 	r.result.Unit = ""
 	if err := steps(f.join, func() error { return r.meter.measureFor(func() {}) }); err != nil {
 		return err
@@ -23,7 +20,7 @@ func (r *run) idle() error {
 	if cost := r.result.Cost; cost != nil {
 		cost.apportion(cost.After, r.Subscribers)
 	}
-	err = r.timed("broadcast", r.Subscribers, func() error {
+	err := r.timed("broadcast", r.Subscribers, func() error {
 		var running sync.WaitGroup
 		running.Go(func() { f.publishers[0].check(f.publishers[0].send(1)) })
 		r.finish(&running)
@@ -41,8 +38,8 @@ func (r *run) idle() error {
 func (r *run) churn() error {
 	r.result.Unit = "connections"
 	var visits atomic.Uint64
-	r.meter.counter.Store(&visits)
-	expect, topic := wire.Expect(r.Protocol, r.Size, wire.NoToken), r.destination(r.Protocol.Topic)
+	r.meter.count(visits.Load)
+	expect, topic := r.expect(wire.NoToken), r.destination(r.Protocol.Topic)
 	latency := newHistogram()
 	var mu sync.Mutex // guards latency
 
@@ -50,7 +47,7 @@ func (r *run) churn() error {
 	defer stop()
 	var running sync.WaitGroup
 	for i := range r.Subscribers {
-		subscribe := r.Protocol.AppendSubscribe(nil, wire.Subscription{ID: strconv.Itoa(i), Destination: topic, Confirm: true})
+		subscribe := r.subscribe(wire.Subscription{ID: strconv.Itoa(i), Destination: topic, Confirm: true})
 		running.Go(func() {
 			c := &caller{run: r, role: "client", number: i}
 			for ctx.Err() == nil {
@@ -71,7 +68,7 @@ func (r *run) churn() error {
 	err := r.meter.measureFor(func() {})
 	stop()
 	running.Wait()
-	r.result.Latency = summarize(latency)
+	r.result.latencies, r.result.Latency = latency, summarize(latency)
 	return err
 }
 

@@ -3,13 +3,17 @@ package load
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	hdrhistogram "github.com/HdrHistogram/hdrhistogram-go"
+
 	"xtomp/bench/internal/link"
 	"xtomp/bench/internal/wire"
+	"xtomp/frame"
 )
 
 // sharing says how a flow's messages are spread over its subscribers.
@@ -39,25 +43,22 @@ type flow struct {
 }
 
 // newFlow makes a flow's clients without connecting them.
-func (r *run) newFlow(destinations []string, how sharing, publishers, subscribers int) (*flow, error) {
-	f := &flow{run: r, destinations: destinations, topics: uint32(len(destinations)), sharing: how, copies: 1}
+func (r *run) newFlow(destinations []string, how sharing, publishers, subscribers int) *flow {
+	f := &flow{run: r, destinations: destinations, topics: uint32(len(destinations)), sharing: how, copies: uint64(min(subscribers, 1))}
 	threads := min(r.Threads, subscribers)
 	if how != none {
 		threads = 1 // they share ledgers
 	}
 	for range threads {
-		loop, err := r.newLoop()
-		if err != nil {
-			return nil, err
-		}
-		f.readers = append(f.readers, &reader{loop: loop, latency: newHistogram()})
+		f.readers = append(f.readers, &reader{loop: r.newLoop(), latency: newHistogram()})
 	}
 
-	heads, rest := f.heads(""), r.Protocol.AppendTail(wire.NewBody(r.Size), false)
+	heads, rest := f.heads(nil), r.Protocol.AppendTail(slices.Clone(r.body), false)
 	for i := range publishers {
 		f.publishers = append(f.publishers, &publisher{
 			caller: caller{run: r, role: "publisher", number: i},
-			window: newWindow(&r.Scenario), heads: heads, rest: rest, next: wire.Stamp{Publisher: uint32(i)},
+			window: newWindow(&r.Scenario), heads: heads, rest: rest,
+			batch: r.Protocol.AppendRoute(nil, r.Protocol.Escape(destinations[0])),
 		})
 	}
 
@@ -81,27 +82,29 @@ func (r *run) newFlow(destinations []string, how sharing, publishers, subscriber
 		f.subscribers = append(f.subscribers, &subscriber{
 			caller: caller{run: r, role: "subscriber", number: i},
 			flow:   f, reader: f.readers[i%threads], tracks: tracks, marks: marks,
-			acks: how == ordered && r.Prefetch > 0,
+			acks: how == ordered && r.Prefetch > 0, thinks: r.Think > 0 && how != unordered && len(r.flows) == 0,
 		})
 	}
 	r.flows = append(r.flows, f)
-	return f, nil
+	return f
 }
 
-func (f *flow) heads(replyTo string) [][]byte {
-	protocol := f.run.Protocol
+// heads returns what precedes a body for each destination, if they are sent to in turn.
+func (f *flow) heads(replyTo []byte) [][]byte {
+	r := f.run
 	heads := make([][]byte, len(f.destinations))
 	for i, d := range f.destinations {
-		heads[i] = protocol.AppendHead(nil, wire.Envelope{To: protocol.Escape(d), ReplyTo: protocol.Escape(replyTo), Size: f.run.Size})
+		e := wire.Envelope{To: r.Protocol.Escape(d), ReplyTo: replyTo, Headers: r.sendHeaders, Size: r.Size}
+		if f.topics > 1 {
+			heads[i] = r.Protocol.AppendRoute(nil, e.To)
+		}
+		heads[i] = r.Protocol.AppendHead(heads[i], e)
 	}
 	return heads
 }
 
 func (f *flow) connectPublishers() error {
-	loop, err := f.run.newLoop()
-	if err != nil {
-		return err
-	}
+	loop := f.run.newLoop()
 	return connect(f.run, f.run.Publish, wire.NoToken, f.publishers, func(p *publisher) error {
 		loop.Watch(p.conn)
 		return nil
@@ -113,11 +116,11 @@ func (f *flow) connectSubscribers() error {
 	if f.subscribers[0].acks {
 		token = wire.AckID
 	}
-	return connect(f.run, f.run.Subscribe, token, f.subscribers, func(s *subscriber) error { return s.reader.loop.Add(s.conn) })
+	return connect(f.run, f.run.Subscribe, token, f.subscribers, func(s *subscriber) error { return s.listen(s.reader.loop) })
 }
 
 // subscriptions returns the frames with which a subscriber joins the flow.
-func (f *flow) subscriptions(s *subscriber, headers ...[2]string) []byte {
+func (f *flow) subscriptions(s *subscriber, headers ...frame.Header) []byte {
 	r := f.run
 	sub := wire.Subscription{ID: "0", Destination: f.destinations[0], Shared: f.sharing == ordered, Headers: headers, Confirm: true}
 	if s.acks {
@@ -127,12 +130,12 @@ func (f *flow) subscriptions(s *subscriber, headers ...[2]string) []byte {
 		sub.ID = strconv.Itoa(s.number)
 	}
 	if f.topics == 1 {
-		return r.Protocol.AppendSubscribe(nil, sub)
+		return r.subscribe(sub)
 	}
 	var frames []byte
 	for t := s.number; t < len(f.destinations); t += len(f.subscribers) {
 		sub.ID, sub.Destination, sub.Confirm = padded(t, len(f.destinations)), f.destinations[t], t+len(f.subscribers) >= len(f.destinations)
-		frames = r.Protocol.AppendSubscribe(frames, sub)
+		frames = append(frames, r.subscribe(sub)...)
 	}
 	return frames
 }
@@ -176,17 +179,17 @@ func (f *flow) publish(ctx context.Context, running *sync.WaitGroup, rate float6
 	r := f.run
 	start := r.now()
 	for i, p := range f.publishers {
-		running.Go(func() {
-			switch {
-			case rate > 0:
-				apart := float64(time.Second) / rate
-				p.check(p.pace(ctx, start+time.Duration(float64(i)*apart), apart*float64(len(f.publishers))))
-			case r.FlatOut:
-				p.check(p.flood(ctx))
-			default:
-				p.check(p.saturate(ctx))
-			}
-		})
+		send := p.saturate
+		switch {
+		case rate > 0:
+			apart := float64(time.Second) / rate
+			p.first, p.interval, send = start+time.Duration(float64(i)*apart), apart*float64(len(f.publishers)), p.pace
+		case r.FlatOut:
+			send = p.flood
+		case p.canRally():
+			send = p.rally
+		}
+		running.Go(func() { p.check(send(ctx)) })
 	}
 }
 
@@ -217,19 +220,38 @@ func (f *flow) drain() {
 	_ = f.run.await("deliveries", f.delivered.Load, f.owed())
 }
 
-// latency may be called once the loops are closed.
-func (f *flow) latency() *Latency {
+// lag returns how overdue the oldest message of a fixed rate is, of those that some subscriber still lacks.
+func (f *flow) lag() (lag time.Duration) {
+	now := f.run.now()
+	for _, p := range f.publishers {
+		reached := p.sent.Load()
+		for _, m := range p.window.marks {
+			reached = min(reached, m.passed.Load())
+		}
+		lag = max(lag, now-p.due(reached))
+	}
+	return lag
+}
+
+// received returns the bytes that have come to the subscribers' sockets.
+func (f *flow) received() (n uint64) {
+	for _, r := range f.readers {
+		n += r.loop.Received.Load()
+	}
+	return n
+}
+
+// latencies may be called once the loops are closed.
+func (f *flow) latencies() *hdrhistogram.Histogram {
 	all := newHistogram()
 	for _, r := range f.readers {
 		all.Merge(r.latency)
 	}
-	return summarize(all)
+	return all
 }
 
-func (r *run) newLoop() (*link.Loop, error) {
-	loop, err := link.NewLoop()
-	if err == nil {
-		r.loops = append(r.loops, loop)
-	}
-	return loop, err
+func (r *run) newLoop() *link.Loop {
+	loop := link.NewLoop()
+	r.loops = append(r.loops, loop)
+	return loop
 }

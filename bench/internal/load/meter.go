@@ -1,6 +1,7 @@
 package load
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"sync"
@@ -20,7 +21,7 @@ const (
 // A meter watches a run from the side.
 type meter struct {
 	run     *run
-	counter atomic.Pointer[atomic.Uint64] // of the result's unit
+	counter atomic.Pointer[func() uint64] // of the result's unit
 	phase   atomic.Value
 	peak    atomic.Int64
 	quit    chan struct{}
@@ -38,17 +39,30 @@ type reading struct {
 
 func startMeter(r *run) (*meter, error) {
 	before, err := proc.Read(r.PIDs...)
-	if err != nil {
+	switch {
+	case len(r.PIDs) == 0:
+	case errors.Is(err, proc.ErrNoProc):
+		r.warn("%v", err)
+	case err != nil:
 		return nil, err
-	}
-	if len(r.PIDs) > 0 {
+	default:
 		r.result.Cost = &Cost{Before: before.Resident}
 	}
 	m := &meter{run: r, quit: make(chan struct{})}
-	m.counter.Store(new(atomic.Uint64))
+	m.count(func() uint64 { return 0 })
 	m.enter("connect")
 	m.running.Go(m.watch)
 	return m, nil
+}
+
+// count says how to count the result's unit.
+func (m *meter) count(counter func() uint64) { m.counter.Store(&counter) }
+
+// gather waits for any scenarios that run beside this one.
+func (m *meter) gather() {
+	if m.run.Gather != nil {
+		m.run.Gather()
+	}
 }
 
 // enter names what the run does from now on.
@@ -61,7 +75,7 @@ func (m *meter) read() reading {
 	for peak := m.peak.Load(); broker.Resident > peak && !m.peak.CompareAndSwap(peak, broker.Resident); {
 		peak = m.peak.Load()
 	}
-	return reading{at: m.run.now(), count: m.counter.Load().Load(), broker: broker, generator: self.CPU}
+	return reading{at: m.run.now(), count: (*m.counter.Load())(), broker: broker, generator: self.CPU}
 }
 
 func (m *meter) watch() {
@@ -101,6 +115,9 @@ func (m *meter) stop() {
 	m.run.result.Samples = m.samples
 	if cost := m.run.result.Cost; cost != nil {
 		cost.Peak = m.peak.Load()
+		if m.run.Gather != nil { // there is no telling which scenario cost what
+			cost.CPUEach, cost.ResidentEach = 0, 0
+		}
 	}
 }
 
@@ -129,7 +146,7 @@ func (m *meter) measure(step func() error) error {
 	// A broker that is as busy as the generator is at its own limit too.
 	const busy = 0.9
 	brokerBusy := result.Cost != nil && result.Cost.Cores >= busy*float64(max(1, runtime.NumCPU()-r.Threads))
-	if result.GeneratorCores >= busy*float64(r.Threads) && !brokerBusy {
+	if result.GeneratorCores >= busy*float64(r.Threads) && !brokerBusy && r.Gather == nil {
 		r.warn("the generator used %.2f cores and was probably the bottleneck: raise --threads, or give it cores of its own", result.GeneratorCores)
 	}
 	return nil
@@ -138,6 +155,7 @@ func (m *meter) measure(step func() error) error {
 // measureFor waits out the warm-up, then measures for the duration. It calls
 // edge just before and just after.
 func (m *meter) measureFor(edge func()) error {
+	m.gather()
 	r := m.run
 	from := r.now() + r.Warmup
 	r.from.Store(int64(from))

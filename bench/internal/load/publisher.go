@@ -2,11 +2,12 @@ package load
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"xtomp/bench/internal/proc"
 	"xtomp/bench/internal/wire"
 )
 
@@ -23,28 +24,36 @@ type publisher struct {
 
 	heads [][]byte // what precedes the body, for each destination
 	rest  []byte   // the body and what follows it
-	next  wire.Stamp
 	batch []byte
+	// The next message has this destination and this number there.
+	topic    int
+	sequence uint64
 
+	// At a fixed rate, a message is due at first and after each interval of nanoseconds.
+	first             time.Duration
+	interval          float64
 	sleeps, overslept int
 }
 
 // add appends the next message to the batch.
 func (p *publisher) add(due time.Duration) {
-	p.batch = append(p.batch, p.heads[p.next.Topic]...)
+	p.batch = append(p.batch, p.heads[p.topic]...)
 	body := len(p.batch)
 	p.batch = append(p.batch, p.rest...)
-	p.next.Due = due
-	p.next.Put(p.batch[body:])
-	if p.next.Topic++; int(p.next.Topic) == len(p.heads) {
-		p.next.Topic = 0
-		p.next.Sequence++
+	stream := uint32(p.number*len(p.heads) + p.topic)
+	wire.Stamp{Run: p.run.mark, Stream: stream, Sequence: p.sequence, Due: p.run.origin + due}.Put(p.batch[body:])
+	if p.topic++; p.topic == len(p.heads) {
+		p.topic = 0
+		p.sequence++
 	}
 }
 
 // added returns how many messages have been made, written or not.
-func (p *publisher) added() uint64 {
-	return p.next.Sequence*uint64(len(p.heads)) + uint64(p.next.Topic)
+func (p *publisher) added() uint64 { return p.sequence*uint64(len(p.heads)) + uint64(p.topic) }
+
+// due returns when the message after the first n is due, at a fixed rate.
+func (p *publisher) due(n uint64) time.Duration {
+	return p.first + time.Duration(float64(n)*p.interval)
 }
 
 func (p *publisher) flush() error {
@@ -69,9 +78,9 @@ func (p *publisher) send(n uint64) error {
 
 // sendConfirmed writes one message and asks the broker to confirm it.
 func (p *publisher) sendConfirmed(destination string) error {
-	protocol, body := p.run.Protocol, wire.NewBody(p.run.Size)
+	protocol, body := p.run.Protocol, slices.Clone(p.run.body)
 	heads, rest := p.heads, p.rest
-	p.heads = [][]byte{protocol.AppendHead(nil, wire.Envelope{To: protocol.Escape(destination), Size: len(body), Confirm: true})}
+	p.heads = [][]byte{protocol.AppendHead(nil, wire.Envelope{To: protocol.Escape(destination), Headers: p.run.sendHeaders, Size: len(body), Confirm: true})}
 	p.rest = protocol.AppendTail(body, true)
 	defer func() { p.heads, p.rest = heads, rest }()
 	return p.send(1)
@@ -87,6 +96,32 @@ func (p *publisher) saturate(ctx context.Context) error {
 	return nil
 }
 
+// canRally reports whether one loop reads all of a fixed window, which fits in any socket's buffer.
+func (p *publisher) canRally() bool {
+	const smallestBuffer = 16 << 10
+	return len(p.window.marks) == 1 && p.window.most == 0 && p.window.size <= uint64(smallestBuffer/(len(p.heads[0])+len(p.rest)))
+}
+
+// rally is saturate for a small window. The loop that reads a message sends the
+// next itself, since waking another thread would cost as much as the broker's work.
+func (p *publisher) rally(ctx context.Context) error {
+	var sending sync.Mutex
+	var err error
+	refill := func(n uint64) {
+		sending.Lock()
+		defer sending.Unlock()
+		if ctx.Err() == nil && err == nil {
+			err = p.send(n)
+		}
+	}
+	p.window.marks[0].refill.Store(&refill)
+	refill(p.window.size)
+	<-ctx.Done()
+	sending.Lock()
+	defer sending.Unlock()
+	return err
+}
+
 // flood writes until ctx ends, held back by nothing but its socket.
 func (p *publisher) flood(ctx context.Context) error {
 	batch := uint64(max(1, writeSize/4/len(p.rest)))
@@ -98,21 +133,19 @@ func (p *publisher) flood(ctx context.Context) error {
 	return nil
 }
 
-// pace sends a message every interval, from first until ctx ends. The loop is
+// pace sends a message every interval until ctx ends. The loop is
 // open: a message is stamped with when it was due, so the time that a slow
 // broker makes it wait to be sent counts as latency.
-func (p *publisher) pace(ctx context.Context, first time.Duration, interval float64) error {
+func (p *publisher) pace(ctx context.Context) error {
 	const (
 		longestSleep = 100 * time.Millisecond
 		tolerance    = 5 * time.Millisecond
 	)
-	due := func() time.Duration { return first + time.Duration(float64(p.added())*interval) }
+	due := func() time.Duration { return p.due(p.added()) }
 	for ctx.Err() == nil {
 		now := p.run.now()
 		if wait := min(due()-now, longestSleep); wait > 0 {
-			// The runtime's timers can be a millisecond late, which is more than most latencies.
-			pause := unix.NsecToTimespec(int64(wait))
-			_ = unix.Nanosleep(&pause, nil) // if interrupted, the loop sleeps again
+			proc.Sleep(wait) // if interrupted, the loop sleeps again
 			if p.sleeps++; p.run.now()-now > wait+tolerance {
 				p.overslept++
 			}

@@ -12,6 +12,8 @@ import (
 type Result struct {
 	Scenario Scenario `json:"scenario"`
 	Broker   string   `json:"broker"`
+	// Variant is the broker's setup, if a comparison tries several.
+	Variant string `json:"variant,omitzero"`
 	// Error says why the run was cut short.
 	Error    string   `json:"error,omitzero"`
 	Warnings []string `json:"warnings,omitzero"`
@@ -22,12 +24,22 @@ type Result struct {
 	Rate float64 `json:"rate"`
 	// SendRate is the messages published each second.
 	SendRate float64 `json:"send_rate,omitzero"`
+	// Behind is how far the run fell behind its fixed rate, if it did.
+	Behind time.Duration `json:"behind_ns,omitzero"`
+	// BytesEach is what the subscribers' sockets received, for each delivery.
+	BytesEach float64 `json:"bytes_each,omitzero"`
 	// Window is where a saturating publisher's window ended up.
 	Window int `json:"window,omitzero"`
 
 	Sent      uint64 `json:"sent"`
 	Delivered uint64 `json:"delivered"`
 	Faults    Faults `json:"faults"`
+	// SLOs say whether each objective was met.
+	SLOs []Verdict `json:"slos,omitzero"`
+	// Ramp, on the knee of a ramp, is what the ramp raised.
+	Ramp string `json:"ramp,omitzero"`
+	// Foreign counts deliveries of other runs' messages, which are otherwise ignored.
+	Foreign uint64 `json:"foreign,omitzero"`
 
 	Latency      *Latency `json:"latency,omitzero"`
 	QuietLatency *Latency `json:"quiet_latency,omitzero"`
@@ -41,6 +53,8 @@ type Result struct {
 	// GeneratorCores is the CPU that the generator used, in cores.
 	GeneratorCores float64  `json:"generator_cores"`
 	Samples        []Sample `json:"samples,omitzero"`
+
+	latencies *hdrhistogram.Histogram
 }
 
 // Faults counts broken promises, in deliveries.

@@ -4,42 +4,53 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"xtomp/bench/internal/link"
 	"xtomp/bench/internal/proc"
 	"xtomp/bench/internal/wire"
+	"xtomp/frame"
 )
 
 // A Target is a running broker.
 type Target struct {
-	Broker string
-	// Publish and Subscribe are where the two sides connect. They share a protocol and a timeout.
-	Publish, Subscribe link.Endpoint
+	Broker   string
+	Protocol wire.Protocol
+	// Publish and Subscribe are where the two sides connect. Clients take them in turn, as they do the Greetings.
+	Publish, Subscribe []link.Endpoint
+	Greetings          []wire.Greeting
+	// Timeout is how long the broker may owe something and send nothing.
+	Timeout time.Duration
 	// PIDs are the broker's processes, if they are on this machine.
 	PIDs []int
 	// Threads is how many loops read the subscribers.
 	Threads int
 	// Progress, if set, is given each sample as it is taken.
 	Progress func(Sample)
+	// Gather is set if other scenarios run at the same time. It returns when all are ready to be measured.
+	Gather func()
 }
 
 // A run is one scenario in progress.
 type run struct {
 	Scenario
 	Target
-	Protocol wire.Protocol
 
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 	epoch  time.Time
-	name   string // unique, so that nothing left by another run is met
+	origin time.Duration // the epoch as a Unix time, which runs on other machines can read
+	mark   uint32        // tells this run's messages from those of others; 0 if it sends none
+	name   string        // unique, so that nothing left by another run is met
 	result *Result
 	meter  *meter
+
+	body                          []byte // of every message, apart from its stamp
+	sendHeaders, subscribeHeaders []frame.Header
 
 	loops []*link.Loop
 	flows []*flow
@@ -48,21 +59,19 @@ type run struct {
 	// Messages due in this span of the run's clock count toward latency.
 	from, until atomic.Int64
 
-	confirmed, left              atomic.Uint64
-	repeated, reordered, damaged atomic.Uint64
+	greeted, confirmed, left              atomic.Uint64
+	repeated, reordered, damaged, foreign atomic.Uint64
+	skipped                               atomic.Int64 // gaps in what other runs published
 }
 
 // Run runs a valid scenario. If it fails, the result says why and holds what was measured until then.
 func Run(ctx context.Context, s Scenario, t Target) *Result {
-	r := &run{Scenario: s, Target: t, Protocol: t.Publish.Protocol, epoch: time.Now(), name: "bench-"}
-	r.result = &Result{Scenario: s, Broker: t.Broker, Unit: "deliveries"}
+	r := &run{Scenario: settle(s), Target: t, epoch: time.Now(), name: "bench-"}
+	r.result = &Result{Scenario: r.Scenario, Broker: t.Broker, Unit: "deliveries"}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	defer r.fail(nil)
-	for range 4 {
-		r.name += string(rune('a' + rand.IntN(26)))
-	}
 
-	err := r.prepare()
+	err := steps(r.adapt, r.prepare)
 	if err == nil {
 		err = r.play()
 		r.meter.stop()
@@ -75,16 +84,43 @@ func Run(ctx context.Context, s Scenario, t Target) *Result {
 	return r.result
 }
 
-func (r *run) prepare() (err error) {
-	if _, nats := r.Protocol.(wire.NATS); nats {
-		if r.Kind == Depth || r.Kind == Resume {
-			return fmt.Errorf("core NATS stores nothing, so it cannot run the %s scenario", r.Kind)
-		}
-		if r.Prefetch > 0 {
-			r.Prefetch = 0
-			r.warn("core NATS has no acknowledgements, so this is a queue group without them")
-		}
+// adapt refuses a scenario that the protocol cannot run, or says how it was changed to fit.
+func (r *run) adapt() error {
+	switch has := r.Protocol.Features(); {
+	case r.Compress && slices.ContainsFunc(slices.Concat(r.Publish, r.Subscribe), isNotWebSocket):
+		return errors.New("compress needs a ws or wss address or transport")
+	case has.STOMP:
+	case r.Kind == Depth || r.Kind == Resume:
+		return fmt.Errorf("%s stores nothing, so it cannot run the %s scenario", has.Name, r.Kind)
+	case r.Headers != "" || r.SubscribeHeaders != "" || r.HeartBeat > 0 || r.Compress:
+		return fmt.Errorf("headers, heart-beats and compression are for STOMP, not for %s", has.Name)
+	case r.Kind == Queue && !has.Queues:
+		return fmt.Errorf("%s has no queues", has.Name)
+	case r.Kind == Request && !has.Queues && r.Subscribers > 1:
+		r.Subscribers = 1
+		r.warn("%s has no queues, so one responder answers all requests", has.Name)
+	case r.Prefetch > 0:
+		r.Prefetch = 0
+		r.warn("%s has no acknowledgements, so this is a queue group without them", has.Name)
 	}
+	return nil
+}
+
+func isNotWebSocket(e link.Endpoint) bool { return !e.Address.WebSocket() }
+
+func (r *run) prepare() (err error) {
+	for range 4 {
+		r.name += string(rune('a' + rand.IntN(26)))
+	}
+	if !r.SubscribeOnly {
+		r.mark = 1 + rand.Uint32N(wire.MostRuns)
+	}
+	r.origin = time.Duration(r.epoch.UnixNano())
+	r.from.Store(math.MaxInt64)
+	r.until.Store(math.MaxInt64)
+	r.body = wire.NewBody(r.Size)
+	copy(r.body[wire.StampSize:], r.Body)
+	r.sendHeaders, r.subscribeHeaders, _ = parseHeaders(r.Scenario) // it is valid
 	if err = proc.NeedDescriptors(Connections(r.Scenario)); err == nil {
 		r.meter, err = startMeter(r)
 	}
@@ -122,7 +158,7 @@ func (r *run) close() {
 // conclude settles the accounts, once nothing else is running.
 func (r *run) conclude(err error) {
 	result := r.result
-	result.Faults = Faults{Repeated: r.repeated.Load(), Reordered: r.reordered.Load(), Damaged: r.damaged.Load()}
+	result.Faults = Faults{Lost: uint64(r.skipped.Load()), Repeated: r.repeated.Load(), Reordered: r.reordered.Load(), Damaged: r.damaged.Load()}
 	for i, f := range r.flows {
 		result.Sent += f.sent()
 		result.Delivered += f.delivered.Load()
@@ -130,9 +166,20 @@ func (r *run) conclude(err error) {
 			result.Faults.Lost += f.owed() - min(f.owed(), f.delivered.Load())
 		}
 		if i == 0 {
-			result.Latency = f.latency()
+			result.latencies = f.latencies()
+			result.Latency = summarize(result.latencies)
+			if result.Unit == "deliveries" && result.Delivered > 0 {
+				result.BytesEach = float64(f.received()) / float64(result.Delivered+r.foreign.Load())
+			}
 		} else {
-			result.QuietLatency = f.latency()
+			result.QuietLatency = summarize(f.latencies())
+		}
+	}
+	if result.Foreign = r.foreign.Load(); result.Foreign > 0 {
+		r.warn("%d deliveries came from another run, and were left out", result.Foreign)
+		if result.Faults.Lost > 0 && r.flows[0].sharing != none {
+			err = fmt.Errorf("another run shares this queue, and may have taken the %d messages that are missing: use publish-only and subscribe-only runs to share one", result.Faults.Lost)
+			result.Faults.Lost = 0
 		}
 	}
 	if errors.Is(err, context.Canceled) {
@@ -200,66 +247,9 @@ func (r *run) await(what string, count func() uint64, want uint64) error {
 		}
 		if n := count(); n != last {
 			last, rose = n, r.now()
-		} else if r.now()-rose > r.Publish.Timeout {
-			return fmt.Errorf("the broker owes %d %s, and none came for %v", want-last, what, r.Publish.Timeout)
+		} else if r.now()-rose > r.Timeout {
+			return fmt.Errorf("the broker owes %d %s, and none came for %v", want-last, what, r.Timeout)
 		}
 	}
 	return nil
-}
-
-// greet connects p and logs it in.
-func (r *run) greet(ctx context.Context, e link.Endpoint, expect *wire.Expectation, p party) error {
-	c := p.base()
-	conn, err := link.Dial(ctx, e, expect, p)
-	if err != nil {
-		return c.blame(fmt.Errorf("cannot reach %s: %w", e.Address, err))
-	}
-	c.conn = conn
-	if err := c.ask(ctx, e.Protocol.Hello()); err != nil {
-		conn.Close()
-		return c.blame(fmt.Errorf("cannot log in to %s: %w", e.Address, err))
-	}
-	return nil
-}
-
-// ask sends frames on a connection that no loop reads, and waits for their confirmation.
-func (c *caller) ask(ctx context.Context, frames []byte) error {
-	before := c.confirmed.Load()
-	return c.conn.Ask(ctx, frames, func() bool { return c.confirmed.Load() > before })
-}
-
-// connect greets the broker as each of parties, and passes each to then.
-func connect[P party](r *run, e link.Endpoint, token wire.Token, parties []P, then func(P) error) error {
-	// More at once would overflow the shorter listen queues, at a second a time.
-	const atOnce = 32
-	expect := wire.Expect(r.Protocol, r.Size, token)
-	group, ctx := errgroup.WithContext(r.ctx)
-	group.SetLimit(atOnce)
-	for _, p := range parties {
-		if ctx.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			if err := r.greet(ctx, e, expect, p); err != nil {
-				return err
-			}
-			return then(p)
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return context.Cause(r.ctx)
-}
-
-// ask has all parties, which loops read, send their frames at once. It waits
-// for a confirmation each.
-func ask[P party](r *run, parties []P, frames func(P) []byte) error {
-	want := r.confirmed.Load() + uint64(len(parties))
-	for _, p := range parties {
-		if err := p.base().conn.Send(frames(p)); err != nil {
-			return p.base().blame(err)
-		}
-	}
-	return r.await("receipts", r.confirmed.Load, want)
 }

@@ -26,8 +26,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const patient, hasty = time.Minute, time.Second
 
 func target(address string, p wire.Protocol, timeout time.Duration) Target {
-	e := link.Endpoint{Address: client.Address{Scheme: "tcp", Host: address}, Protocol: p, Timeout: timeout}
-	return Target{Publish: e, Subscribe: e, PIDs: []int{os.Getpid()}, Threads: 2}
+	e := []link.Endpoint{{Address: client.Address{Scheme: "tcp", Host: address}}}
+	return Target{Protocol: p, Publish: e, Subscribe: e, Greetings: []wire.Greeting{{}}, Timeout: timeout, PIDs: []int{os.Getpid()}, Threads: 2}
 }
 
 func small(t *testing.T, kind string) Scenario {
@@ -71,18 +71,19 @@ func TestScenariosOnNATS(t *testing.T) {
 		adjust func(*Scenario)
 		copies uint64
 	}{
-		"fanout":     {Fanout, func(s *Scenario) { s.Publishers, s.DistinctIDs = 2, true }, 3},
-		"fixed rate": {Fanout, func(s *Scenario) { s.Rate = 1000 }, 3},
-		"flat out":   {Fanout, func(s *Scenario) { s.FlatOut, s.Duration = true, 20*time.Millisecond }, 3},
-		"large":      {Fanout, func(s *Scenario) { s.Size = 600_000 }, 3},
-		"quiet":      {Fanout, func(s *Scenario) { s.Subscribers, s.QuietRate = 1, 1000 }, 1},
-		"fanin":      {Fanin, nil, 1},
-		"topics":     {Topics, func(s *Scenario) { s.Publishers = 2 }, 1},
-		"queue":      {Queue, nil, 1},
-		"request":    {Request, nil, 1},
-		"idle":       {Idle, nil, 3},
-		"churn":      {Churn, nil, 0},
-		"stalled":    {Stalled, nil, 3},
+		"fanout":        {Fanout, func(s *Scenario) { s.Publishers, s.DistinctIDs = 2, true }, 3},
+		"fixed rate":    {Fanout, func(s *Scenario) { s.Rate = 1000 }, 3},
+		"one in flight": {Fanout, func(s *Scenario) { s.Subscribers, s.Window = 1, 1 }, 1},
+		"flat out":      {Fanout, func(s *Scenario) { s.FlatOut, s.Duration = true, 20*time.Millisecond }, 3},
+		"large":         {Fanout, func(s *Scenario) { s.Size = 600_000 }, 3},
+		"quiet":         {Fanout, func(s *Scenario) { s.Subscribers, s.QuietRate = 1, 1000 }, 1},
+		"fanin":         {Fanin, nil, 1},
+		"topics":        {Topics, func(s *Scenario) { s.Publishers = 2 }, 1},
+		"queue":         {Queue, nil, 1},
+		"request":       {Request, nil, 1},
+		"idle":          {Idle, nil, 3},
+		"churn":         {Churn, nil, 0},
+		"stalled":       {Stalled, nil, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := small(t, c.kind)
@@ -189,6 +190,8 @@ func TestTroubleIsNamedAndNeverHangs(t *testing.T) {
 	closed := listen(t)
 	closed.Close()
 	gone := target(guarded, wire.NATS{}, patient)
+	intruder := gone
+	intruder.Greetings = []wire.Greeting{{Login: "user", Passcode: "wrong"}}
 	gone.PIDs = []int{1 << 27}
 	for _, c := range []struct {
 		target     Target
@@ -196,7 +199,7 @@ func TestTroubleIsNamedAndNeverHangs(t *testing.T) {
 	}{
 		{target: target(closed.Addr().String(), wire.STOMP{}, patient), want: "cannot reach tcp://127.0.0.1"},
 		{target: target(listen(t).Addr().String(), wire.STOMP{}, hasty/4), want: "did not answer within 250ms"},
-		{target: target(guarded, wire.NATS{Login: "user", Passcode: "wrong"}, patient), want: "Authorization Violation"},
+		{target: intruder, want: "Authorization Violation"},
 		{target: target(guarded, wire.STOMP{}, patient), want: "not STOMP"},
 		{target: target(guarded, wire.NATS{}, patient), kind: Depth, want: "stores nothing"},
 		{target: gone, want: "cannot measure process"},

@@ -5,10 +5,12 @@ package load
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"xtomp/bench/internal/wire"
+	"xtomp/frame"
 )
 
 // The kinds of scenario.
@@ -40,6 +42,11 @@ type Scenario struct {
 	Stalled int `json:"stalled,omitzero"`
 	// Size is the bytes of each body.
 	Size int `json:"size"`
+	// Body, if set, follows the 24-byte stamp in each body, and so decides the size.
+	Body string `json:"-"`
+	// Headers go in each SEND, and SubscribeHeaders in each SUBSCRIBE. Both are lines of name:value.
+	Headers          string `json:"headers,omitzero"`
+	SubscribeHeaders string `json:"subscribe_headers,omitzero"`
 	// Messages are stored before anyone subscribes.
 	Messages int `json:"messages,omitzero"`
 	// Rate is messages a second from all publishers together. Zero saturates the broker.
@@ -59,6 +66,15 @@ type Scenario struct {
 	Since bool `json:"since,omitzero"`
 	// Destination replaces the made-up name of the topic or queue.
 	Destination string `json:"destination,omitzero"`
+	// HeartBeat is the interval that every client offers and asks for.
+	HeartBeat time.Duration `json:"heart_beat_ns,omitzero"`
+	// Think is how long a subscriber spends on each message.
+	Think time.Duration `json:"think_ns,omitzero"`
+	// Compress asks for permessage-deflate on a WebSocket.
+	Compress bool `json:"compress,omitzero"`
+	// PublishOnly and SubscribeOnly leave the other side to another run.
+	PublishOnly   bool `json:"publish_only,omitzero"`
+	SubscribeOnly bool `json:"subscribe_only,omitzero"`
 	// Warmup passes unmeasured before Duration.
 	Warmup   time.Duration `json:"warmup_ns,omitzero"`
 	Duration time.Duration `json:"duration_ns,omitzero"`
@@ -106,7 +122,7 @@ func Validate(s Scenario) error {
 	if _, err := NewScenario(s.Kind); err != nil {
 		return err
 	}
-	stores := s.Kind == Depth || s.Kind == Resume
+	stores, oneSided := s.Kind == Depth || s.Kind == Resume, s.PublishOnly || s.SubscribeOnly
 	for _, rule := range []struct {
 		broken bool
 		text   string
@@ -118,6 +134,7 @@ func Validate(s Scenario) error {
 		{s.Kind == Topics && (s.Topics < s.Subscribers || s.Topics > mostClients), "topics must be from the number of subscribers to 1000000"},
 		{s.Publishers*max(s.Subscribers, s.Topics) > mostStreams, "publishers times subscribers or topics must be at most 50000000"},
 		{s.Size < wire.StampSize || s.Size > largestBody, "size must be from 24 bytes, which the sequence number and time take, to 64 MiB"},
+		{len(s.Body) > largestBody-wire.StampSize, "a body must be under 64 MiB"},
 		{stores && s.Messages < 1, "messages must be at least 1"},
 		{!(s.Rate >= 0 && s.Rate <= fastest && s.QuietRate >= 0 && s.QuietRate <= fastest), "a rate must be from 0 to 1e9"},
 		{s.Window < 0 || s.Prefetch < 0, "window and prefetch cannot be negative"},
@@ -125,16 +142,59 @@ func Validate(s Scenario) error {
 		{s.Warmup < 0 || s.Warmup > longestRun, "warmup must be from 0 to 24h"},
 		{!stores && (s.Duration <= 0 || s.Duration > longestRun), "duration must be above 0 and at most 24h"},
 		{strings.ContainsAny(s.Destination, "\x00\r\n"), "destination cannot hold a line break or NUL"},
+		{s.HeartBeat != 0 && s.HeartBeat < time.Millisecond, "heart-beat must be 0, or at least 1ms"},
+		{s.Think < 0, "think cannot be negative"},
+		{s.PublishOnly && s.SubscribeOnly, "publish-only and subscribe-only exclude each other"},
+		{oneSided && !slices.Contains([]string{Fanout, Fanin, Topics, Queue}, s.Kind), "only fanout, fanin, topics and queue can run with one side alone"},
+		{oneSided && s.Destination == "", "a run with one side alone needs a destination, so that the other side can name it too"},
+		{oneSided && s.QuietRate > 0, "quiet-rate needs both sides in one run"},
+		{s.PublishOnly && s.Rate == 0 && !s.FlatOut, "publish-only needs rate or flat-out, as it has no subscribers to keep pace with"},
 	} {
 		if rule.broken {
 			return errors.New(rule.text)
 		}
 	}
-	return nil
+	_, _, err := parseHeaders(s)
+	return err
+}
+
+// parseHeaders returns the further headers of SEND and of SUBSCRIBE.
+func parseHeaders(s Scenario) (send, subscribe []frame.Header, err error) {
+	parse := func(lines string, own ...string) (headers []frame.Header) {
+		for line := range strings.Lines(lines) {
+			line = strings.TrimRight(line, "\r\n")
+			name, value, found := strings.Cut(line, ":")
+			if !found || name == "" || strings.Contains(line, "\x00") {
+				err = fmt.Errorf("header %q is not NAME:VALUE", line)
+			} else if slices.Contains(own, name) {
+				err = fmt.Errorf("header %q is the generator's own to set", name)
+			}
+			headers = append(headers, frame.Header{Name: []byte(name), Value: []byte(value)})
+		}
+		return headers
+	}
+	send = parse(s.Headers, "destination", "content-length", "receipt", "transaction")
+	subscribe = parse(s.SubscribeHeaders, "destination", "content-length", "receipt", "id", "ack")
+	return send, subscribe, err
+}
+
+// settle makes s say what will really be run, where one setting overrides another.
+func settle(s Scenario) Scenario {
+	if s.Body != "" {
+		s.Size = wire.StampSize + len(s.Body)
+	}
+	if s.PublishOnly {
+		s.Subscribers, s.Prefetch = 0, 0
+	}
+	if s.SubscribeOnly {
+		s.Publishers = 0
+	}
+	return s
 }
 
 // Connections returns how many connections s has open at once.
 func Connections(s Scenario) int {
+	s = settle(s)
 	n := s.Publishers + s.Subscribers + s.Stalled
 	if s.Kind == Request {
 		n += s.Publishers

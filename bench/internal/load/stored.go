@@ -7,16 +7,14 @@ import (
 	"sync"
 
 	"xtomp/bench/internal/wire"
+	"xtomp/frame"
 )
 
 // depth fills a queue that has no consumers, then empties it.
 func (r *run) depth() error {
-	f, err := r.newFlow([]string{r.destination(r.Protocol.Queue)}, ordered, 1, r.Subscribers)
-	if err != nil {
-		return err
-	}
-	r.meter.counter.Store(&f.delivered)
-	err = steps(f.connectPublishers, func() error {
+	f := r.newFlow([]string{r.destination(r.Protocol.Queue)}, ordered, 1, r.Subscribers)
+	r.meter.count(f.delivered.Load)
+	err := steps(f.connectPublishers, func() error {
 		return r.timed("fill", r.Messages, func() error { return f.store(r.Messages) })
 	})
 	if err != nil {
@@ -37,11 +35,8 @@ func (r *run) depth() error {
 
 // resume gives a topic some history, then has everyone ask for it at once.
 func (r *run) resume() error {
-	f, err := r.newFlow([]string{r.destination(r.Protocol.Topic)}, none, 1, r.Subscribers)
-	if err != nil {
-		return err
-	}
-	r.meter.counter.Store(&f.delivered)
+	f := r.newFlow([]string{r.destination(r.Protocol.Topic)}, none, 1, r.Subscribers)
+	r.meter.count(f.delivered.Load)
 	if err := f.connectPublishers(); err != nil {
 		return err
 	}
@@ -54,9 +49,9 @@ func (r *run) resume() error {
 	for _, s := range f.subscribers {
 		s.tracks[0].next = 1
 	}
-	header := [2]string{"last", strconv.Itoa(r.Messages)}
+	header := frame.Header{Name: []byte("last"), Value: []byte(strconv.Itoa(r.Messages))}
 	if r.Since {
-		header = [2]string{"since", id}
+		header = frame.Header{Name: []byte("since"), Value: []byte(id)}
 	}
 	err = steps(
 		func() error { return r.timed("fill", r.Messages, func() error { return f.store(r.Messages) }) },
@@ -112,8 +107,9 @@ func (f *flow) store(n int) error {
 }
 
 // collect subscribes everyone at once, and measures until they have all that is stored.
-func (f *flow) collect(phase string, count int, headers ...[2]string) error {
+func (f *flow) collect(phase string, count int, headers ...frame.Header) error {
 	r := f.run
+	r.meter.gather()
 	return r.timed(phase, count, func() error {
 		return r.meter.measure(func() error {
 			for _, s := range f.subscribers {

@@ -23,9 +23,12 @@ func (r *run) stream() error {
 			destinations[i] = family + "." + padded(i, r.Topics)
 		}
 	}
-	f, err := r.newFlow(destinations, how, r.Publishers, r.Subscribers)
-	if err != nil {
-		return err
+	f := r.newFlow(destinations, how, r.Publishers, r.Subscribers)
+	switch {
+	case r.PublishOnly:
+		return r.publishOnly(f)
+	case r.SubscribeOnly:
+		return r.subscribeOnly(f)
 	}
 	if err := f.join(); err != nil {
 		return err
@@ -46,50 +49,6 @@ func (r *run) stream() error {
 	return r.countCut(stalled)
 }
 
-// request plays requesters who each wait on a topic of their own, and
-// responders who share a queue.
-func (r *run) request() error {
-	requests := r.destination(r.Protocol.Queue)
-	f, err := r.newFlow([]string{requests}, unordered, r.Publishers, r.Publishers)
-	if err != nil {
-		return err
-	}
-	r.result.Unit = "replies"
-	replyTo := func(i int) string { return r.Protocol.Topic(r.name + "-" + padded(i, r.Publishers)) }
-	for i, s := range f.subscribers {
-		f.publishers[i].heads = f.heads(replyTo(i))
-		own := make([]*mark, r.Publishers)
-		own[i] = s.marks[i]
-		s.marks, s.role = own, "requester"
-	}
-
-	loop, err := r.newLoop()
-	if err != nil {
-		return err
-	}
-	responders := make([]*responder, r.Subscribers)
-	for i := range responders {
-		responders[i] = &responder{caller: caller{run: r, role: "responder", number: i}, body: wire.NewBody(r.Size)}
-	}
-	subscribe := func(destination string, shared bool) []byte {
-		return r.Protocol.AppendSubscribe(nil, wire.Subscription{ID: "0", Destination: destination, Shared: shared, Confirm: true})
-	}
-	return steps(
-		func() error {
-			return connect(r, r.Subscribe, wire.ReplyTo, responders, func(p *responder) error { return loop.Add(p.conn) })
-		},
-		func() error { return ask(r, responders, func(*responder) []byte { return subscribe(requests, true) }) },
-		func() error {
-			return connect(r, r.Publish, wire.NoToken, f.subscribers, func(s *subscriber) error { return s.reader.loop.Add(s.conn) })
-		},
-		func() error {
-			return ask(r, f.subscribers, func(s *subscriber) []byte { return subscribe(replyTo(s.number), false) })
-		},
-		f.connectPublishers,
-		r.drive,
-	)
-}
-
 // steps runs each in turn, up to the first that fails.
 func steps(all ...func() error) error {
 	for _, step := range all {
@@ -103,10 +62,7 @@ func steps(all ...func() error) error {
 // joinQuietTopic adds a second flow. It has a loop of its own, so that its
 // latency is the broker's doing and not the wait for the generator's other reads.
 func (r *run) joinQuietTopic() error {
-	f, err := r.newFlow([]string{r.Protocol.Topic("quiet-" + r.name)}, none, 1, 1)
-	if err != nil {
-		return err
-	}
+	f := r.newFlow([]string{r.Protocol.Topic("quiet-" + r.name)}, none, 1, 1)
 	f.publishers[0].role, f.subscribers[0].role = "quiet publisher", "quiet subscriber"
 	return steps(
 		f.connectSubscribers,
@@ -118,7 +74,9 @@ func (r *run) joinQuietTopic() error {
 // drive publishes through the warm-up and the measured time, then drains.
 func (r *run) drive() error {
 	main := r.flows[0]
-	r.meter.counter.Store(&main.delivered)
+	if r.meter.count(main.delivered.Load); r.PublishOnly {
+		r.meter.count(main.sent)
+	}
 	ctx, stop := context.WithCancel(r.ctx)
 	defer stop()
 	var running sync.WaitGroup
@@ -128,7 +86,10 @@ func (r *run) drive() error {
 	}
 
 	var sent, reads uint64
-	err := r.meter.measureFor(func() { sent, reads = main.sent()-sent, main.reads.Load()-reads })
+	var lags []time.Duration
+	err := r.meter.measureFor(func() {
+		sent, reads, lags = main.sent()-sent, main.reads.Load()-reads, append(lags, main.lag())
+	})
 	stop()
 	r.meter.enter("drain")
 	r.finish(&running)
@@ -145,7 +106,7 @@ func (r *run) drive() error {
 		result.Pass = time.Duration(float64(result.Measured) * float64(main.copies) / float64(reads))
 	}
 	if r.Rate > 0 {
-		r.judgePace(main)
+		r.judgePace(main, lags[0], lags[1])
 	} else if !r.FlatOut {
 		result.Window = int(main.publishers[0].window.size)
 	}
@@ -166,10 +127,10 @@ func (r *run) finish(running *sync.WaitGroup) {
 		case <-done:
 			return
 		case <-r.ctx.Done():
-		case <-time.After(r.Publish.Timeout):
+		case <-time.After(r.Timeout):
 			before := moved
 			if moved = main.sent() + main.delivered.Load(); moved == before {
-				r.fail(fmt.Errorf("the broker has neither taken nor delivered a message for %v", r.Publish.Timeout))
+				r.fail(fmt.Errorf("the broker has neither taken nor delivered a message for %v", r.Timeout))
 			}
 		}
 	}
@@ -177,8 +138,17 @@ func (r *run) finish(running *sync.WaitGroup) {
 	<-done
 }
 
+// farBehind is a lag that deserves a warning even if it has stopped growing.
+const farBehind = time.Second
+
 // judgePace warns if the latencies are not those of the rate that was asked for.
-func (r *run) judgePace(f *flow) {
+// It is given the lag at the start and at the end of the measured time.
+func (r *run) judgePace(f *flow, before, after time.Duration) {
+	const jitter = 50 * time.Millisecond
+	if after > farBehind || after-before > max(jitter, r.Duration/50) {
+		r.result.Behind = after
+		r.warn("the run fell %v behind its rate, so its latencies depend on how long it lasts", after.Round(time.Millisecond))
+	}
 	slack := float64(len(f.publishers)) / r.result.Measured.Seconds()
 	if r.result.SendRate+slack < 0.95*r.Rate {
 		r.warn("only %.0f of the %.0f messages a second could be sent, and those left unsent have no latency", r.result.SendRate, r.Rate)
@@ -199,7 +169,7 @@ func (r *run) stall(topic string) ([]*listener, error) {
 		stalled[i] = &listener{caller: caller{run: r, role: "stalled subscriber", number: i}}
 		r.loose = append(r.loose, &stalled[i].caller)
 	}
-	frames := r.Protocol.AppendSubscribe(nil, wire.Subscription{ID: "0", Destination: topic, Confirm: true})
+	frames := r.subscribe(wire.Subscription{ID: "0", Destination: topic, Confirm: true})
 	return stalled, connect(r, r.Subscribe, wire.NoToken, stalled, func(l *listener) error { return l.ask(r.ctx, frames) })
 }
 

@@ -1,8 +1,6 @@
 package load
 
 import (
-	"fmt"
-	"sync/atomic"
 	"time"
 
 	hdrhistogram "github.com/HdrHistogram/hdrhistogram-go"
@@ -10,43 +8,6 @@ import (
 	"xtomp/bench/internal/link"
 	"xtomp/bench/internal/wire"
 )
-
-// A caller is the part that every connection has. By itself it expects no messages.
-type caller struct {
-	run       *run
-	conn      *link.Conn
-	role      string
-	number    int
-	confirmed atomic.Int32
-	leaving   atomic.Bool // its end is expected
-}
-
-func (c *caller) base() *caller                           { return c }
-func (c *caller) Reading()                                {}
-func (c *caller) Read()                                   {}
-func (c *caller) Delivered(_ wire.Stamp, n int, _ []byte) { c.run.damaged.Add(uint64(n)) }
-func (c *caller) Damaged()                                { c.run.damaged.Add(1) }
-
-func (c *caller) Confirmed() {
-	c.confirmed.Add(1)
-	c.run.confirmed.Add(1)
-}
-
-func (c *caller) Ended(err error) {
-	if c.leaving.Load() {
-		c.run.left.Add(1)
-	} else {
-		c.run.fail(c.blame(err))
-	}
-}
-
-func (c *caller) blame(err error) error { return fmt.Errorf("%s %d: %w", c.role, c.number+1, err) }
-
-// A party is a caller with the handler built on it.
-type party interface {
-	link.Handler
-	base() *caller
-}
 
 // A reader is a loop, and the latencies that its subscribers have seen.
 type reader struct {
@@ -64,8 +25,10 @@ type subscriber struct {
 	// out, it only keeps their order and the publishers' ledgers do the rest.
 	tracks []track
 	// marks is where each publisher looks to see how far this subscriber is.
-	marks []*mark
-	acks  bool
+	marks        []*mark
+	acks, thinks bool
+	// heard takes the place of tracks if the publishers belong to other runs.
+	heard map[[2]uint32]*track
 
 	now       time.Duration // when the current read returned
 	publisher uint32        // of the current run
@@ -78,22 +41,52 @@ type subscriber struct {
 func (s *subscriber) Reading() { s.now = s.run.now() }
 
 func (s *subscriber) Delivered(stamp wire.Stamp, n int, token []byte) {
-	f := s.flow
+	if !s.thinks {
+		s.take(stamp, n)
+	} else {
+		for ; n > 0; n, stamp.Sequence = n-1, stamp.Sequence+1 {
+			s.take(stamp, 1)
+			s.Read()
+			s.think()
+			s.Reading()
+		}
+	}
+	s.acknowledge(token)
+}
+
+// Foreign messages are acknowledged too, or they would use up the prefetch.
+func (s *subscriber) Foreign(n int, token []byte) {
+	s.caller.Foreign(n, token)
+	s.acknowledge(token)
+}
+
+func (s *subscriber) acknowledge(token []byte) {
 	if s.acks {
 		session := s.conn.Session
 		session.Replies = s.run.Protocol.AppendAck(session.Replies, token)
 	}
-	if stamp.Publisher >= uint32(len(s.marks)) || stamp.Topic >= f.topics ||
-		f.topics > 1 && stamp.Topic%uint32(len(f.subscribers)) != uint32(s.number) {
-		s.caller.Delivered(stamp, n, token)
+}
+
+func (s *subscriber) take(stamp wire.Stamp, n int) {
+	f := s.flow
+	publisher, subscribed := stamp.Stream, true
+	if f.topics > 1 {
+		publisher, subscribed = stamp.Stream/f.topics, stamp.Stream%f.topics%uint32(len(f.subscribers)) == uint32(s.number)
+	}
+	if !subscribed || s.heard == nil && publisher >= uint32(len(s.marks)) {
+		s.caller.Delivered(stamp, n, nil)
 		return
 	}
-	if stamp.Due != s.due || stamp.Publisher != s.publisher {
+	if stamp.Due != s.due || publisher != s.publisher {
 		s.endRun()
-		s.due, s.publisher = stamp.Due, stamp.Publisher
+		s.due, s.publisher = stamp.Due, publisher
+	}
+	if s.heard != nil {
+		s.overhear(stamp, n)
+		return
 	}
 
-	t := &s.tracks[stamp.Publisher*f.topics+stamp.Topic]
+	t := &s.tracks[stamp.Stream]
 	for ; n > 0; n, stamp.Sequence = n-1, stamp.Sequence+1 {
 		switch {
 		case f.sharing != none:
@@ -113,7 +106,7 @@ func (s *subscriber) Delivered(stamp wire.Stamp, n int, token []byte) {
 
 // takeStray reports whether a delivery that is out of sequence is a new one.
 func (s *subscriber) takeStray(t *track, stamp wire.Stamp) bool {
-	if stamp.Sequence*uint64(s.flow.topics) >= s.flow.publishers[stamp.Publisher].sent.Load() {
+	if stamp.Sequence*uint64(s.flow.topics) >= s.flow.publishers[s.publisher].sent.Load() {
 		s.Damaged()
 		return false
 	}
@@ -125,8 +118,8 @@ func (s *subscriber) takeStray(t *track, stamp wire.Stamp) bool {
 
 // takeShare reports whether nobody has had this message before.
 func (s *subscriber) takeShare(t *track, stamp wire.Stamp) bool {
-	p := s.flow.publishers[stamp.Publisher]
-	if stamp.Sequence >= p.sent.Load() || s.marks[stamp.Publisher] == nil {
+	p := s.flow.publishers[s.publisher]
+	if stamp.Sequence >= p.sent.Load() || s.marks[s.publisher] == nil {
 		s.Damaged()
 		return false
 	}
@@ -146,11 +139,13 @@ func (s *subscriber) endRun() {
 	if s.count == 0 {
 		return
 	}
-	if s.run.measures(s.due) {
-		record(s.reader.latency, s.now-s.due, s.count)
+	if age := (wire.Stamp{Due: s.due}).Age(s.run.origin + s.now); s.run.measures(s.now - age) {
+		record(s.reader.latency, age, s.count)
 	}
 	s.fresh += uint64(s.count)
-	s.marks[s.publisher].advance(s.advance)
+	if s.advance > 0 {
+		s.marks[s.publisher].advance(s.advance)
+	}
 	s.count, s.advance = 0, 0
 }
 
@@ -160,19 +155,6 @@ func (s *subscriber) Read() {
 		s.flow.reads.Add(1)
 		s.fresh = 0
 	}
-}
-
-// A responder sends each request back to where it says.
-type responder struct {
-	caller
-	body []byte
-}
-
-func (r *responder) Delivered(stamp wire.Stamp, _ int, replyTo []byte) {
-	protocol, session := r.run.Protocol, r.conn.Session
-	stamp.Put(r.body)
-	out := protocol.AppendHead(session.Replies, wire.Envelope{To: replyTo, Size: len(r.body)})
-	session.Replies = protocol.AppendTail(append(out, r.body...), false)
 }
 
 // A listener takes any message, and remembers the first one's token.

@@ -11,6 +11,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/nats-io/nats-server/v2/server"
 
+	"xtomp/bench/internal/link"
 	"xtomp/bench/internal/wire"
 	"xtomp/internal/bare"
 	"xtomp/internal/client"
@@ -66,7 +67,7 @@ func TestEveryTransport(t *testing.T) {
 		for _, kind := range c.kinds {
 			t.Run(c.address.Scheme+"/"+kind, func(t *testing.T) {
 				to := target("", c.protocol, patient)
-				to.Publish.Address, to.Publish.TLS = c.address, trust
+				to.Publish[0] = link.Endpoint{Address: c.address, Dialer: client.RawDialer{TLS: trust}}
 				to.Subscribe = to.Publish
 				if r := Run(t.Context(), small(t, kind), to); r.Failure() != "" || r.Delivered == 0 {
 					t.Errorf("got %+v", r)

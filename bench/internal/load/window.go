@@ -11,11 +11,14 @@ type mark struct {
 	passed atomic.Uint64
 	wanted atomic.Uint64 // if not 0, the publisher sleeps until passed gets here
 	wake   chan<- struct{}
+	refill atomic.Pointer[func(n uint64)] // if set, it sends in place of the publisher
 }
 
 func (m *mark) advance(n uint64) {
 	passed := m.passed.Add(n)
-	if wanted := m.wanted.Load(); wanted != 0 && passed >= wanted {
+	if refill := m.refill.Load(); refill != nil {
+		(*refill)(n)
+	} else if wanted := m.wanted.Load(); wanted != 0 && passed >= wanted {
 		select {
 		case m.wake <- struct{}{}:
 		default:

@@ -3,23 +3,67 @@ package peer
 import (
 	"cmp"
 	"context"
+	_ "embed" // for the relay's script
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 
 	"xtomp/bench/internal/wire"
 )
 
-func findNATS() (string, error) {
-	program, err := exec.LookPath("nats-server")
-	if err != nil {
-		return "", errors.New("nats-server is not on PATH: `make compare` builds it, or run `go install github.com/nats-io/nats-server/v2@latest`")
+var (
+	findNATS  = install("nats-server", "`make compare` builds it, or run `go install github.com/nats-io/nats-server/v2@latest`")
+	findRedis = install("redis-server", "on Debian or Ubuntu, run `sudo apt install redis-server`")
+	findBun   = install("bun", "`make compare` installs it, or run `npm install --global bun`")
+)
+
+//go:embed relay.js
+var relayScript string
+
+func startUWS(ctx context.Context, p *Peer, bun string, _ Options) error {
+	ports, portErr := freePorts(1)
+	script, scriptErr := p.write("relay.js", relayScript)
+	if err := errors.Join(portErr, scriptErr); err != nil {
+		return err
 	}
-	return program, nil
+	cmd := exec.Command(bun, script, strconv.Itoa(ports[0]))
+	if p.Address.Secure() {
+		certificate, err := p.certify()
+		if err != nil {
+			return err
+		}
+		cmd.Args = append(cmd.Args, certificate)
+	}
+	p.Protocol = wire.Relay{}
+	return p.launchOn(ctx, ports[0], cmd, `^(Bun \S+)`)
+}
+
+// Redis's own advice is to leave I/O threads off below four cores.
+const redisConfig = `bind 127.0.0.1
+port %d
+save ""
+maxclients 100000
+tcp-backlog 4096
+client-output-buffer-limit pubsub 0 0 0
+io-threads %d
+`
+
+func startRedis(ctx context.Context, p *Peer, program string, _ Options) error {
+	ports, err := freePorts(1)
+	if err != nil {
+		return err
+	}
+	config, err := p.write("redis.conf", fmt.Sprintf(redisConfig, ports[0], max(1, runtime.NumCPU()/2)))
+	if err != nil {
+		return err
+	}
+	p.Protocol = wire.Redis{}
+	return p.launchOn(ctx, ports[0], exec.Command(program, config), `Redis version=([\d.]+)`)
 }
 
 func startNATS(ctx context.Context, p *Peer, program string, _ Options) error {
@@ -96,7 +140,7 @@ func startRabbitMQ(ctx context.Context, p *Peer, program string, _ Options) erro
 		// This makes the script become the server, where it would have forked it.
 		"RUNNING_UNDER_SYSTEMD=true",
 	)
-	p.Protocol = wire.STOMP{Host: "/", Login: "guest", Passcode: "guest"}
+	p.Guest = &wire.Greeting{Host: "/", Login: "guest", Passcode: "guest"}
 	return p.launchOn(ctx, stomp, cmd, `RabbitMQ (\d\S+)`)
 }
 
@@ -123,18 +167,18 @@ const activeMQConfig = `<beans xmlns="http://www.springframework.org/schema/bean
       </policyMap>
     </destinationPolicy>
     <transportConnectors>
-      <transportConnector name="stomp" uri="stomp+nio://%s"/>
+      <transportConnector name="stomp" uri="%s://%s"/>
     </transportConnectors>
   </broker>
 </beans>
 `
 
-func startActiveMQ(ctx context.Context, p *Peer, java string, _ Options) error {
+func startActiveMQ(ctx context.Context, p *Peer, java string, o Options) error {
 	ports, err := freePorts(1)
 	if err != nil {
 		return err
 	}
-	config, configErr := p.write("activemq.xml", fmt.Sprintf(activeMQConfig, loopback(ports[0])))
+	config, configErr := p.write("activemq.xml", fmt.Sprintf(activeMQConfig, o.Variant, loopback(ports[0])))
 	if configErr != nil {
 		return configErr
 	}
@@ -150,6 +194,5 @@ func startActiveMQ(ctx context.Context, p *Peer, java string, _ Options) error {
 	if m := regexp.MustCompile(release).FindSubmatch(about); m != nil {
 		p.version.Store(string(m[1]))
 	}
-	p.Protocol = wire.STOMP{Host: "/"}
 	return p.launchOn(ctx, ports[0], exec.Command(java, append(args, "start", "xbean:file:"+config)...), release)
 }

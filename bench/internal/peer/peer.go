@@ -1,8 +1,9 @@
 // Package peer starts brokers as child processes, on loopback and in scratch
-// directories. No child outlives the harness, however the harness ends.
+// directories. On Linux no child outlives the harness, however that ends.
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -22,6 +23,8 @@ import (
 const (
 	Xtomp    = "xtomp"
 	Bare     = "bare"
+	UWS      = "uws"
+	Redis    = "redis"
 	NATS     = "nats"
 	RabbitMQ = "rabbitmq"
 	ActiveMQ = "activemq"
@@ -32,43 +35,76 @@ type Kind struct {
 	Name string
 	// Setup says how it is configured, for readers who want to know if that is fair.
 	Setup string
-	// Warmup is the load that it needs once, after starting, to reach its speed.
-	// On two cores, the JVM keeps getting faster for over twenty seconds.
+	// Warmup is the load that it needs once, on topics and again on queues, to
+	// reach its speed. On two cores, the JVM keeps getting faster for over twenty seconds.
 	Warmup time.Duration
+	// Transports are those that it can be reached over, the default first.
+	Transports []string
+	// Variants are setups of which none is the fastest at everything, the default first.
+	Variants []string
 
 	find  func() (program string, err error)
 	start func(ctx context.Context, p *Peer, program string, o Options) error
 }
 
+var onlyTCP = []string{"tcp"}
+
 // Kinds lists them all.
 var Kinds = []Kind{
-	{Xtomp, "default configuration", time.Second, findXtomp, startXtomp},
-	{Bare, "one thread writes ready-made frames to every subscriber, parsing nothing", time.Second, findXtomp, startBare},
-	{NATS, "default configuration, its own protocol", time.Second, findNATS, startNATS},
-	{RabbitMQ, "STOMP plugin, transient messages, no management plugin", 3 * time.Second, findRabbitMQ, startRabbitMQ},
-	{ActiveMQ, "stomp+nio, no persistence, advisories or JMX, 2 GB heap", 40 * time.Second, findActiveMQ, startActiveMQ},
+	{Xtomp, "default configuration", time.Second, []string{"tcp", "tls", "ws", "wss"}, nil, findXtomp, startXtomp},
+	{Bare, "one thread writes ready-made frames to every subscriber, parsing nothing", time.Second, onlyTCP, nil, findXtomp, startBare},
+	{UWS, "uWebSockets in Bun, relaying bare bodies as binary messages", 2 * time.Second, []string{"ws", "wss"}, nil, findBun, startUWS},
+	{Redis, "pub/sub with replies turned off, no limit on output buffers", time.Second, onlyTCP, nil, findRedis, startRedis},
+	{NATS, "default configuration, its own protocol", time.Second, onlyTCP, nil, findNATS, startNATS},
+	{RabbitMQ, "STOMP plugin, transient messages, no management plugin", 3 * time.Second, onlyTCP, nil, findRabbitMQ, startRabbitMQ},
+	{ActiveMQ, "no persistence, advisories or JMX, 2 GB heap", 30 * time.Second, onlyTCP, []string{"stomp+nio", "stomp"}, findActiveMQ, startActiveMQ},
 }
 
 // Lookup returns the kind with this name.
 func Lookup(name string) (Kind, error) {
 	i := slices.IndexFunc(Kinds, func(k Kind) bool { return k.Name == name })
 	if i < 0 {
-		return Kind{}, fmt.Errorf("unknown broker %q: use xtomp, bare, nats, rabbitmq or activemq", name)
+		return Kind{}, fmt.Errorf("unknown broker %q: use xtomp, bare, uws, redis, nats, rabbitmq or activemq", name)
 	}
 	return Kinds[i], nil
 }
 
-// Options adjust a child. Only xtomp heeds them.
+// Using returns the kind with the program in this file in place of the installed one.
+func (k Kind) Using(program string) Kind {
+	k.find = func() (string, error) {
+		path, err := filepath.Abs(program) // as it may be started in the scratch directory
+		if err != nil {
+			return "", err
+		}
+		return exec.LookPath(path)
+	}
+	return k
+}
+
+// install returns a finder for a program on PATH, which gives advice if it is not there.
+func install(program, advice string) func() (string, error) {
+	return func() (string, error) {
+		path, err := exec.LookPath(program)
+		if err != nil {
+			return "", fmt.Errorf("%s is not on PATH: %s", program, advice)
+		}
+		return path, nil
+	}
+}
+
+// Options adjust a child.
 type Options struct {
-	// Transport is tcp, tls, ws or wss.
-	Transport string
-	Loops     int
-	// Config is a file. Without one, History and Depth are the messages that
-	// a topic and a queue must be able to keep.
+	// Transport and Variant are among the kind's, or empty for its default.
+	Transport, Variant string
+
+	// Only xtomp heeds the rest.
+	Loops    int
+	Compress bool
+	// Config is a file. Without one, History and Depth are the messages that a topic
+	// and a queue must be able to keep, and Batch is the topics' batch_interval.
 	Config         string
 	History, Depth int
-	// Login is what the config asks of clients.
-	Login wire.STOMP
+	Batch          time.Duration
 }
 
 // A Peer is a running child broker.
@@ -76,6 +112,8 @@ type Peer struct {
 	Address  client.Address
 	TLS      *tls.Config
 	Protocol wire.Protocol
+	// Guest is the one user of a broker that will have no other.
+	Guest *wire.Greeting
 
 	version atomic.Value
 	dir     string
@@ -95,7 +133,13 @@ func (k Kind) Start(ctx context.Context, o Options) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Peer{Address: client.Address{Scheme: "tcp"}}
+	p := &Peer{Address: client.Address{Scheme: cmp.Or(o.Transport, k.Transports[0])}, Protocol: wire.STOMP{}}
+	if p.Address.WebSocket() {
+		p.Address.Path = "/"
+	}
+	if o.Variant == "" && k.Variants != nil {
+		o.Variant = k.Variants[0]
+	}
 	if p.dir, err = os.MkdirTemp("", "xtomp-bench-"); err != nil {
 		return nil, err
 	}

@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -34,7 +33,7 @@ func spawn(cmd *exec.Cmd, watch func(line string)) (*process, error) {
 	}
 	defer to.Close()
 	cmd.Stdout, cmd.Stderr = to, to
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	tether(cmd)
 	p := &process{cmd: cmd, exited: make(chan struct{}), output: make(chan struct{})}
 
 	started := make(chan error)
@@ -109,12 +108,12 @@ func (p *process) await(ctx context.Context, ready func() bool) error {
 	return nil
 }
 
-// stop kills the process and its group. Nothing that it holds is worth saving.
+// stop kills the process. Nothing that it holds is worth saving.
 func (p *process) stop() {
 	select {
 	case <-p.exited:
 	default:
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+		kill(p.cmd.Process)
 		<-p.exited
 	}
 }

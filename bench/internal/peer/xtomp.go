@@ -2,7 +2,6 @@ package peer
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -43,15 +42,10 @@ func findXtomp() (string, error) {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Path == "xtomp" {
 		return os.Executable()
 	}
-	program, err := exec.LookPath("xtomp")
-	if err != nil {
-		return "", errors.New("xtomp is not on PATH: `make` builds it, or give the address of a running broker")
-	}
-	return program, nil
+	return install("xtomp", "`make` builds it, or give the address of a running broker")()
 }
 
 func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err error) {
-	p.Protocol, p.Address.Scheme = o.Login, cmp.Or(o.Transport, "tcp")
 	listen := "127.0.0.1:0"
 	// Whatever the config says, the port must be logged where it can be read.
 	// The config may also be a live broker's, whose files must be left alone.
@@ -60,7 +54,10 @@ func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err er
 		return fmt.Errorf("%s has a cluster block, and its other nodes would get the load: to measure a cluster, start it and give --addr", o.Config)
 	}
 	if p.Address.WebSocket() {
-		p.Address.Path, env = "/", append(env, "XTOMP_WEBSOCKETS=on")
+		env = append(env, "XTOMP_WEBSOCKETS=on")
+		if o.Compress {
+			env = append(env, "XTOMP_WEBSOCKETS_COMPRESS=on")
+		}
 	}
 	if p.Address.Secure() {
 		file, err := p.certify()
@@ -69,12 +66,15 @@ func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err er
 		}
 		listen, env = listen+" ssl", append(env, "XTOMP_SSL_CERTIFICATE="+file, "XTOMP_SSL_CERTIFICATE_KEY="+file)
 	}
-	if o.Config == "" && (o.History > 0 || o.Depth > defaultDepth) {
-		history := ""
+	if o.Config == "" && (o.History > 0 || o.Batch > 0 || o.Depth > defaultDepth) {
+		topics := ""
 		if o.History > 0 {
-			history = fmt.Sprintf("history %d;", o.History)
+			topics += fmt.Sprintf("history %d;", o.History)
 		}
-		if o.Config, err = p.write("xtomp.conf", fmt.Sprintf(xtompConfig, history, max(o.Depth, defaultDepth))); err != nil {
+		if o.Batch > 0 {
+			topics += fmt.Sprintf("batch_interval %dms;", o.Batch.Milliseconds())
+		}
+		if o.Config, err = p.write("xtomp.conf", fmt.Sprintf(xtompConfig, topics, max(o.Depth, defaultDepth))); err != nil {
 			return err
 		}
 	}

@@ -1,9 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,58 +30,20 @@ type Peer struct {
 	Skipped string `json:"skipped,omitzero"`
 }
 
-// A Metric is the figure by which a workload is judged.
-type Metric string
-
-// The metrics. A higher rate is better, and a lower latency.
+// These brokers are xtomp itself or a yardstick, and so not its rivals.
 const (
-	Rate     Metric = "rate"
-	P99      Metric = "p99_ns"
-	QuietP99 Metric = "quiet_p99_ns"
-	Pass     Metric = "pass_ns"
+	own  = "xtomp"
+	bare = "bare"
+	// Baseline is another build of xtomp.
+	Baseline = "baseline"
 )
-
-func (m Metric) of(r *load.Result) (value float64, ok bool) {
-	switch {
-	case m == Rate:
-		return r.Rate, true
-	case m == Pass:
-		return float64(r.Pass), r.Pass > 0
-	case m == P99 && r.Latency != nil:
-		return float64(r.Latency.P99), true
-	case m == QuietP99 && r.QuietLatency != nil:
-		return float64(r.QuietLatency.P99), true
-	}
-	return 0, false
-}
-
-func (m Metric) format(v float64) string {
-	if m == Rate {
-		return quantity(v)
-	}
-	return span(v)
-}
-
-func (m Metric) label() string {
-	return map[Metric]string{Rate: "deliveries/s", P99: "p99 latency", QuietP99: "quiet topic's p99", Pass: "fan-out pass"}[m]
-}
 
 // A Workload is a scenario's figures on each broker.
 type Workload struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description"`
+	Unit        string   `json:"unit,omitzero"`
 	Figures     []Figure `json:"figures"`
-}
-
-// A Figure is one metric of one broker, over the rounds that did not fail.
-type Figure struct {
-	Broker string  `json:"broker"`
-	Metric Metric  `json:"metric"`
-	Median float64 `json:"median"`
-	Low    float64 `json:"low"`
-	High   float64 `json:"high"`
-	Runs   int     `json:"runs"`
-	Failed int     `json:"failed"`
 }
 
 // A Measure names a figure of a workload.
@@ -100,29 +62,22 @@ type Target struct {
 	Met      bool    `json:"met"`
 }
 
-// AddWorkload sums up the results of one scenario, for each broker in turn.
-func (c *Comparison) AddWorkload(s load.Scenario, metrics []Metric, results []*load.Result) {
-	w := Workload{Name: s.Name, Description: describe(s)}
+// AddWorkload sums up the results of one scenario, for each broker in turn. Of
+// a broker's variants it takes the one that did best by the first metric.
+func (c *Comparison) AddWorkload(s load.Scenario, conditions string, metrics []Metric, results []*load.Result) {
+	w := Workload{Name: s.Name, Description: describe(s) + conditions}
+	keys, groups := groupBy(results, func(r *load.Result) [3]string { return [3]string{r.Scenario.Name, r.Broker, r.Variant} })
+	best := map[string][]*load.Result{}
+	for _, key := range keys {
+		name, broker, rounds := key[0], key[1], groups[key]
+		if name == s.Name && (best[broker] == nil || metrics[0].over(rounds).beats(metrics[0].over(best[broker]))) {
+			best[broker], w.Unit = rounds, cmp.Or(w.Unit, rounds[0].Unit)
+		}
+	}
 	for _, metric := range metrics {
 		for _, peer := range c.Peers {
-			f := Figure{Broker: peer.Name, Metric: metric}
-			var values []float64
-			for _, r := range results {
-				if r.Broker != peer.Name || r.Scenario.Name != s.Name {
-					continue
-				}
-				if value, ok := metric.of(r); ok && r.Failure() == "" {
-					values = append(values, value)
-				} else {
-					f.Failed++
-				}
-			}
-			slices.Sort(values)
-			if n := len(values); n > 0 {
-				f.Runs, f.Low, f.High, f.Median = n, values[0], values[n-1], (values[(n-1)/2]+values[n/2])/2
-			}
-			if f.Runs+f.Failed > 0 {
-				w.Figures = append(w.Figures, f)
+			if rounds := best[peer.Name]; rounds != nil {
+				w.Figures = append(w.Figures, metric.over(rounds))
 			}
 		}
 	}
@@ -147,10 +102,17 @@ func (c *Comparison) AddTarget(t Target) {
 
 func (c *Comparison) figure(workload string, m Measure) Figure {
 	for _, w := range c.Workloads {
-		for _, f := range w.Figures {
-			if w.Name == workload && f.Broker == m.Broker && f.Metric == m.Metric {
-				return f
-			}
+		if w.Name == workload {
+			return w.figure(m)
+		}
+	}
+	return Figure{}
+}
+
+func (w Workload) figure(m Measure) Figure {
+	for _, f := range w.Figures {
+		if f.Broker == m.Broker && f.Metric == m.Metric {
+			return f
 		}
 	}
 	return Figure{}
@@ -161,11 +123,10 @@ func Outcome(r *load.Result, m Metric) string {
 	if failure := r.Failure(); failure != "" {
 		return "FAILED: " + failure
 	}
-	value, _ := m.of(r)
-	return m.format(value) + " " + m.label()
+	return m.cell(r) + " " + m.label(r.Unit)
 }
 
-// WriteComparison writes the method, the figures and the targets.
+// WriteComparison writes the method, the figures and the standings.
 func (r *Report) WriteComparison(w io.Writer) {
 	c := r.Comparison
 	fmt.Fprintf(w, "%s\n%s\n\n", r.Machine, strings.ReplaceAll(c.method(), ". ", ".\n"))
@@ -174,9 +135,9 @@ func (r *Report) WriteComparison(w io.Writer) {
 		fmt.Fprintf(w, "\n%s: %s\n", workload.Name, workload.Description)
 		workload.table().write(w, "  ")
 	}
-	if len(c.Targets) > 0 {
+	if standings := c.standings(); len(standings) > 1 {
 		fmt.Fprintln(w)
-		c.targets().write(w, "")
+		standings.write(w, "")
 	}
 	for i, note := range r.notes() {
 		if i == 0 {
@@ -193,7 +154,7 @@ func (c *Comparison) method() string {
 }
 
 func (c *Comparison) setups() table {
-	t := table{{"broker", "first warm-up", "setup"}}
+	t := table{{"broker", "warm-up at start", "setup"}}
 	for _, p := range c.Peers {
 		if p.Skipped != "" {
 			t.add(p.Name, "-", "skipped: "+p.Skipped)
@@ -214,25 +175,39 @@ func (w Workload) table() table {
 		if f.Failed > 0 {
 			spread = strings.TrimSpace(fmt.Sprintf("%s (%d of %d runs failed)", spread, f.Failed, f.Failed+f.Runs))
 		}
-		t.add(f.Broker, median, f.Metric.label(), spread)
+		ratio := ""
+		if ours := w.figure(Measure{own, f.Metric}); f.Broker != own && f.Runs > 0 && ours.Runs > 0 {
+			ratio = "xtomp's is " + figure(ours.Median/f.Median) + " times this"
+		}
+		t.add(f.name(), median, f.Metric.label(w.Unit), spread, ratio)
 	}
 	return t
 }
 
-func (c *Comparison) targets() table {
-	t := table{{"workload", "xtomp's", "against", "ratio", "target", ""}}
-	for _, target := range c.Targets {
-		against, bound, verdict := target.To.Broker, "at least", "MISSED"
-		if target.To.Metric != target.Of.Metric {
-			against = "a " + target.To.Metric.label()
+func (f Figure) name() string { return strings.TrimSpace(f.Broker + " " + f.Variant) }
+
+// standings sets xtomp beside its best rival at each workload.
+func (c *Comparison) standings() table {
+	t := table{{"workload", "figure", "xtomp", "best peer", "its figure", "ratio", ""}}
+	for _, w := range c.Workloads {
+		m := w.Figures[0].Metric
+		ours, best := w.figure(Measure{own, m}), Figure{}
+		for _, f := range w.Figures {
+			if f.Metric == m && f.Broker != own && f.Broker != bare && f.Broker != Baseline && f.beats(best) {
+				best = f
+			}
 		}
-		if target.Of.Metric != Rate {
-			bound = "at most"
+		if ours.Runs == 0 || best.Runs == 0 {
+			continue
 		}
-		if target.Met {
-			verdict = "met"
+		verdict := "BEHIND"
+		if ours.beats(best) {
+			verdict = "ahead"
 		}
-		t.add(target.Workload, target.Of.Metric.label(), against, figure(target.Ratio), fmt.Sprintf("%s %g", bound, target.Bound), verdict)
+		if ours.Low <= best.High && best.Low <= ours.High {
+			verdict += ", within the noise"
+		}
+		t.add(w.Name, m.label(w.Unit), m.format(ours.Median), best.name(), m.format(best.Median), figure(ours.Median/best.Median), verdict)
 	}
 	return t
 }

@@ -73,15 +73,20 @@ func describe(s load.Scenario) string {
 	case load.Queue, load.Depth:
 		receiver = "consumer"
 	}
-	add(true, counted(s.Publishers, sender))
-	add(true, counted(s.Subscribers, receiver))
+	add(!s.SubscribeOnly, counted(s.Publishers, sender))
+	add(!s.PublishOnly, counted(s.Subscribers, receiver))
 	add(s.DistinctIDs, "distinct ids")
 	add(s.Stalled > 0, whole(s.Stalled)+" more stalled")
 	add(s.Topics > 0, counted(s.Topics, "topic"))
 	add(s.Prefetch > 0, "an ACK per message")
 	add(s.Messages > 0, counted(s.Messages, "stored message"))
 	add(true, whole(s.Size)+"-byte bodies")
-	add(s.Rate > 0, fmt.Sprintf("%g messages/s", s.Rate))
+	add(s.Compress, "compressed")
+	add(s.Headers+s.SubscribeHeaders != "", "further headers")
+	add(s.HeartBeat > 0, "heart-beats every "+s.HeartBeat.String())
+	add(s.Think > 0, s.Think.String()+" of thought for each")
+	add(s.Rate > 0, exact(s.Rate)+" messages/s")
+	add(s.Rate == 0 && !s.FlatOut && s.Window > 0, whole(s.Window)+" in flight for each "+sender)
 	add(s.FlatOut, "flat out")
 	add(s.QuietRate > 0, "a quiet topic beside")
 	return strings.Join(parts, ", ")

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed" // for the page's template
 	"errors"
 	"fmt"
@@ -44,6 +45,9 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		if len(r.Results) > 1 {
 			sections = append(sections, headed("Summary", "", r.summary()))
 		}
+		for _, ramp := range r.Ramps {
+			sections = append(sections, ramp.section())
+		}
 		for _, result := range r.Results {
 			sections = append(sections, resultSection(result))
 		}
@@ -66,7 +70,7 @@ func resultSection(r *load.Result) section {
 		s.draw(latencyChart("Percentiles: "+latencyLabel(r.Scenario), r.Latency))
 	}
 	if r.QuietLatency != nil {
-		s.draw(latencyChart("Percentiles: latency of the quiet topic", r.QuietLatency))
+		s.draw(latencyChart("Percentiles: the quiet topic", r.QuietLatency))
 	}
 	if len(memory) > 1 && r.Cost != nil {
 		s.draw(lineChart("The broker's resident memory", memory, size[float64]))
@@ -75,7 +79,7 @@ func resultSection(r *load.Result) section {
 }
 
 func latencyChart(title string, l *load.Latency) string {
-	return barChart(title, "", []bar{
+	return barChart(title, nil, []bar{
 		{label: "p50", value: float64(l.P50)},
 		{label: "p90", value: float64(l.P90)},
 		{label: "p99", value: float64(l.P99), strong: true},
@@ -88,14 +92,14 @@ func latencyChart(title string, l *load.Latency) string {
 func (r *Report) comparisonSections() []section {
 	c := r.Comparison
 	var sections []section
-	if len(c.Targets) > 0 {
-		sections = append(sections, headed("Targets", "", c.targets()))
+	if standings := c.standings(); len(standings) > 1 {
+		sections = append(sections, headed("Beside the best peer", "", standings))
 	}
 	for _, w := range c.Workloads {
 		s := section{Title: w.Name, Text: w.Description, Rows: w.table()}
-		for _, metric := range []Metric{Rate, P99, QuietP99} {
-			if bars := c.bars(w, metric); bars != nil {
-				s.draw(barChart(metric.title(), "", bars, metric.format))
+		for _, metric := range []Metric{Rate, CPUEach, ResidentEach, P50, P99, QuietP99} {
+			if bars := w.bars(metric); bars != nil {
+				s.draw(barChart(metric.title(w.Unit), nil, bars, metric.format))
 			}
 		}
 		sections = append(sections, s)
@@ -111,30 +115,36 @@ func (r *Report) comparisonSections() []section {
 	return sections
 }
 
-func (m Metric) title() string {
-	switch m {
-	case Rate:
-		return "Deliveries per second (more is better)"
-	case P99:
-		return "p99 latency (less is better)"
+func (m Metric) title(unit string) string {
+	if m == Rate {
+		return m.label(unit) + " (more is better)"
 	}
-	return "p99 latency of the quiet topic (less is better)"
+	return m.label(unit) + " (less is better)"
+}
+
+// wrap breaks a caption at its commas, into lines that fit a chart.
+func wrap(caption string) []string {
+	const longest = 48
+	lines := []string{""}
+	for part := range strings.SplitAfterSeq(caption, ", ") {
+		if len(lines[len(lines)-1]+strings.TrimSpace(part)) > longest {
+			lines = append(lines, "")
+		}
+		lines[len(lines)-1] += part
+	}
+	return lines
 }
 
 // displayNames are for charts, which are read without the command beside them.
-var displayNames = map[string]string{"bare": "bare write loop", "nats": "NATS", "rabbitmq": "RabbitMQ", "activemq": "ActiveMQ"}
+var displayNames = map[string]string{"bare": "bare write loop", "uws": "uWebSockets", "redis": "Redis", "nats": "NATS", "rabbitmq": "RabbitMQ", "activemq": "ActiveMQ"}
 
-func (c *Comparison) bars(w Workload, metric Metric) []bar {
+func (w Workload) bars(metric Metric) []bar {
 	var bars []bar
 	for _, f := range w.Figures {
 		if f.Metric != metric || f.Runs == 0 {
 			continue
 		}
-		label, other := displayNames[f.Broker]
-		if !other {
-			label = f.Broker
-		}
-		bars = append(bars, bar{label: label, value: f.Median, low: f.Low, high: f.High, strong: !other})
+		bars = append(bars, bar{label: cmp.Or(displayNames[f.Broker], f.Broker), value: f.Median, low: f.Low, high: f.High, strong: f.Broker == own})
 	}
 	return bars
 }
@@ -147,7 +157,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 	}
 	first := c.Workloads[0]
 	metric := first.Figures[0].Metric
-	caption := fmt.Sprintf("%s; %s; median of %d", first.Description, counted(r.Machine.Cores, "core"), c.Rounds)
-	_, err := io.WriteString(w, barChart(metric.title(), caption, c.bars(first, metric), metric.format))
+	caption := wrap(fmt.Sprintf("%s, %s, median of %d", first.Description, counted(r.Machine.Cores, "core"), first.Figures[0].Runs))
+	_, err := io.WriteString(w, barChart(metric.title(first.Unit), caption, first.bars(metric), metric.format))
 	return err
 }

@@ -3,9 +3,15 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"xtomp/bench/internal/load"
 	"xtomp/bench/internal/proc"
@@ -21,6 +27,7 @@ type Report struct {
 	Started    time.Time      `json:"started"`
 	Machine    Machine        `json:"machine"`
 	Comparison *Comparison    `json:"comparison,omitzero"`
+	Ramps      []*Ramp        `json:"ramps,omitzero"`
 	Results    []*load.Result `json:"results"`
 }
 
@@ -51,4 +58,19 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
+}
+
+// Read reads what WriteJSON wrote.
+func Read(in io.Reader) (*Report, error) {
+	var r Report
+	if err := json.NewDecoder(transform.NewReader(in, unicode.BOMOverride(transform.Nop))).Decode(&r); err != nil {
+		return nil, fmt.Errorf("not the output of xtomp bench --json: %w", err)
+	}
+	switch {
+	case r.Format > format:
+		return nil, fmt.Errorf("its format is %d, and this release reads only up to %d", r.Format, format)
+	case r.Format < 1 || len(r.Results) == 0 || slices.Contains(r.Results, nil):
+		return nil, errors.New("not the output of xtomp bench --json: it lacks a format or results")
+	}
+	return &r, nil
 }

@@ -40,7 +40,7 @@ func compared() *Report {
 	run("nats", 5000, 5, 1)
 
 	c := &Comparison{Rounds: 3, Peers: []Peer{{Name: "xtomp"}, {Name: "nats"}, {Name: "activemq", Skipped: "not installed"}}}
-	c.AddWorkload(s, []Metric{Rate, P99}, r.Results)
+	c.AddWorkload(s, "", []Metric{Rate, P99}, r.Results)
 	c.AddTarget(Target{Workload: "wide", Of: Measure{"xtomp", Rate}, To: Measure{"nats", Rate}, Bound: 10})
 	c.AddTarget(Target{Workload: "wide", Of: Measure{"xtomp", P99}, To: Measure{"nats", P99}, Bound: 0.5})
 	c.AddTarget(Target{Workload: "wide", Of: Measure{"xtomp", Rate}, To: Measure{"activemq", Rate}, Bound: 30})
@@ -56,8 +56,8 @@ func TestComparisonJudgesMediansOfSoundRuns(t *testing.T) {
 	for _, want := range []string{
 		"xtomp 800 deliveries/s 100 to 900",
 		"nats 80.0 deliveries/s 70.0 to 90.0 (1 of 3 runs failed)",
-		"nats 10.0 at least 10 met",
-		"nats 0.800 at most 0.5 MISSED",
+		"xtomp's is 0.800 times this",
+		"wide deliveries/s 800 nats 80.0 10.0 ahead",
 		"activemq - skipped: not installed",
 		"FAILED: wide on nats: the broker broke a promise: 1 lost",
 	} {
@@ -65,8 +65,8 @@ func TestComparisonJudgesMediansOfSoundRuns(t *testing.T) {
 			t.Errorf("%q is not in:\n%s", want, &out)
 		}
 	}
-	if len(r.Comparison.Targets) != 2 {
-		t.Error("a target was judged without its figures")
+	if got := r.Comparison.Targets; len(got) != 2 || got[0].Ratio != 10 || !got[0].Met || got[1].Ratio != 0.8 || got[1].Met {
+		t.Errorf("the targets are %+v", got)
 	}
 }
 
@@ -81,7 +81,7 @@ func TestSVGIsWellFormed(t *testing.T) {
 	if err := xml.Unmarshal([]byte(out.String()), &svg); err != nil {
 		t.Fatal(err)
 	}
-	if got := strings.Join(svg.Text[2:], " "); got != "xtomp 800 NATS 80.0" {
+	if got := strings.Join(svg.Text[3:], " "); got != "xtomp 800 NATS 80.0" {
 		t.Errorf("the bars say %q", got)
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -34,7 +35,7 @@ func facts(r *load.Result) table {
 	var t table
 	if r.Measured > 0 && r.Unit != "" {
 		text := fmt.Sprintf("%s %s/s over %s", quantity(r.Rate), r.Unit, span(r.Measured))
-		if r.SendRate > 0 {
+		if r.SendRate > 0 && !r.Scenario.PublishOnly {
 			text += fmt.Sprintf(", from %s messages/s", quantity(r.SendRate))
 		}
 		if r.Window > 0 {
@@ -47,6 +48,9 @@ func facts(r *load.Result) table {
 	}
 	if r.QuietLatency != nil {
 		t.add("quiet topic", percentiles(r.QuietLatency))
+	}
+	if r.BytesEach > 0 {
+		t.add("on the wire", fmt.Sprintf("%s for each delivery, %s/s", size(r.BytesEach), size(r.BytesEach*r.Rate)))
 	}
 	if r.Pass > 0 {
 		t.add("fan-out pass", span(r.Pass))
@@ -67,6 +71,12 @@ func facts(r *load.Result) table {
 	if r.Delivered > 0 || r.Faults != (load.Faults{}) {
 		t.add("checked", whole(r.Delivered)+" deliveries: "+r.Faults.String())
 	}
+	if r.Scenario.PublishOnly && r.Error == "" {
+		t.add("confirmed", whole(r.Sent)+" messages")
+	}
+	for _, v := range r.SLOs {
+		t.add(map[bool]string{true: "met", false: "MISSED"}[v.Met], verdict(v))
+	}
 	for _, warning := range r.Warnings {
 		t.add("warning", warning)
 	}
@@ -77,6 +87,27 @@ func facts(r *load.Result) table {
 	return t
 }
 
+func verdict(v load.Verdict) string {
+	switch {
+	case v.IsRate():
+		return fmt.Sprintf("%s, with %.1f a second", v.Text, v.Measured)
+	case v.Measured == 0:
+		return v.Text + ", with nothing delivered in time to be measured"
+	}
+	return v.Text + ", with " + span(v.Measured)
+}
+
+// Shortfall says why a run failed or which objectives it missed, or is empty.
+func Shortfall(r *load.Result) string {
+	var misses []string
+	for _, v := range r.SLOs {
+		if !v.Met {
+			misses = append(misses, "missed "+verdict(v))
+		}
+	}
+	return cmp.Or(r.Failure(), strings.Join(misses, "; "))
+}
+
 // latencyLabel keeps a saturated run's queueing from passing for the broker's latency.
 func latencyLabel(s load.Scenario) string {
 	switch {
@@ -84,7 +115,7 @@ func latencyLabel(s load.Scenario) string {
 		return "each visit"
 	case s.Kind == load.Request:
 		return "round trip"
-	case s.Rate == 0:
+	case s.Rate == 0 && !s.SubscribeOnly && s.Window != 1:
 		return "time in flight"
 	}
 	return "latency"
@@ -116,7 +147,9 @@ func costs(r *load.Result) table {
 			t.add("over time", trend)
 		}
 	}
-	t.add("generator CPU", figure(100*r.GeneratorCores)+"% of a core")
+	if r.GeneratorCores > 0 {
+		t.add("generator CPU", figure(100*r.GeneratorCores)+"% of a core")
+	}
 	return t
 }
 
@@ -141,22 +174,16 @@ func (r *Report) WriteSummary(w io.Writer) { r.summary().write(w, "") }
 func (r *Report) summary() table {
 	t := table{{"scenario", "broker", "per second", "p99", "CPU each", "peak memory", "check"}}
 	for _, result := range r.Results {
-		rate, p99, cpu, memory, check := "-", "-", "-", "-", "ok"
-		if result.Rate > 0 {
-			rate = quantity(result.Rate)
-		}
-		if result.Latency != nil {
-			p99 = span(result.Latency.P99)
-		}
-		if c := result.Cost; c != nil {
-			if memory = size(c.Peak); c.CPUEach > 0 {
-				cpu = span(c.CPUEach)
-			}
+		memory, check := "-", "ok"
+		if result.Cost != nil {
+			memory = size(result.Cost.Peak)
 		}
 		if result.Failure() != "" {
 			check = "FAILED"
+		} else if Shortfall(result) != "" {
+			check = "MISSED"
 		}
-		t.add(result.Scenario.Name, result.Broker, rate, p99, cpu, memory, check)
+		t.add(result.Scenario.Name, result.Broker, Rate.cell(result), P99.cell(result), CPUEach.cell(result), memory, check)
 	}
 	return t
 }

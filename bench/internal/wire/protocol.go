@@ -1,10 +1,17 @@
 package wire
 
+import (
+	"time"
+
+	"xtomp/frame"
+)
+
 // A Protocol writes what a client says to one kind of broker. The broker
 // answers Hello, Goodbye and anything marked Confirm with one confirmation.
 type Protocol interface {
+	Features() Features
 	// Hello returns the bytes that open a session.
-	Hello() []byte
+	Hello(Greeting) []byte
 	// Goodbye returns the bytes that end one.
 	Goodbye() []byte
 	// Topic and Queue turn a bare name into a destination.
@@ -14,6 +21,8 @@ type Protocol interface {
 	Escape(destination string) []byte
 	// AppendSubscribe appends a subscription.
 	AppendSubscribe(dst []byte, s Subscription) []byte
+	// AppendRoute appends what must precede a message that goes elsewhere than the one before.
+	AppendRoute(dst, to []byte) []byte
 	// AppendHead and AppendTail append what goes before and after a body.
 	AppendHead(dst []byte, e Envelope) []byte
 	AppendTail(dst []byte, confirm bool) []byte
@@ -23,6 +32,40 @@ type Protocol interface {
 	newDecoder(want Token) decoder
 }
 
+// Features say what a protocol has besides topics.
+type Features struct {
+	// Name is for telling a user what it lacks.
+	Name string
+	// STOMP stands for stored messages, acknowledgements, headers and heart-beats.
+	STOMP bool
+	// Queues are subscriptions that take turns, and messages that say where to reply.
+	Queues bool
+	// Framed says that it writes and reads WebSocket frames itself.
+	Framed bool
+}
+
+// A Greeting is what a client says of itself, as far as the protocol has room for it.
+type Greeting struct {
+	Host, Login, Passcode string
+	HeartBeat             time.Duration
+}
+
+// unadorned is the part of a protocol whose names are bare and whose messages are not acknowledged.
+type unadorned struct{}
+
+func (unadorned) Topic(name string) string         { return name }
+func (unadorned) Queue(name string) string         { return name }
+func (unadorned) Escape(destination string) []byte { return []byte(destination) }
+func (unadorned) AppendRoute(dst, _ []byte) []byte { return dst }
+func (unadorned) AppendAck(dst, _ []byte) []byte   { return dst }
+
+func appendIf(wanted bool, dst []byte, text string) []byte {
+	if wanted {
+		return append(dst, text...)
+	}
+	return dst
+}
+
 // A Subscription asks for the messages of one destination.
 type Subscription struct {
 	ID, Destination string
@@ -30,14 +73,14 @@ type Subscription struct {
 	Shared bool
 	// Prefetch, if above zero, asks to acknowledge each message and bounds those outstanding.
 	Prefetch int
-	// Headers are further STOMP headers, as name and value.
-	Headers [][2]string
-	Confirm bool
+	Headers  []frame.Header
+	Confirm  bool
 }
 
 // An Envelope addresses one message. Its names are in wire form.
 type Envelope struct {
 	To, ReplyTo []byte
+	Headers     []frame.Header
 	Size        int
 	Confirm     bool
 }

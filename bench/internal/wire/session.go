@@ -14,6 +14,8 @@ type Receiver interface {
 	Delivered(first Stamp, n int, token []byte)
 	// Damaged reports a message whose body is not one that was sent.
 	Damaged()
+	// Foreign reports n messages that another run sent.
+	Foreign(n int, token []byte)
 	// Confirmed reports the answer to a request for confirmation.
 	Confirmed()
 }
@@ -22,15 +24,19 @@ type Receiver interface {
 type Expectation struct {
 	protocol Protocol
 	token    Token
+	run      uint32
 	size     int
 	rest     string // all that follows a stamp, to the end of the frame
 }
 
-// Expect describes deliveries of NewBody(size) whose receivers need token.
-func Expect(p Protocol, size int, token Token) *Expectation {
-	rest := string(NewBody(size)[StampSize:]) + p.newDecoder(token).trailer()
-	return &Expectation{protocol: p, token: token, size: size, rest: rest}
+// Expect describes deliveries of body, stamped by this run, whose receivers
+// need token. Run 0 stands for any.
+func Expect(p Protocol, run uint32, body []byte, token Token) *Expectation {
+	rest := string(body[StampSize:]) + p.newDecoder(token).trailer()
+	return &Expectation{protocol: p, token: token, run: run, size: len(body), rest: rest}
 }
+
+func (e *Expectation) isForeign(s Stamp) bool { return s.Run != e.run && e.run != 0 }
 
 // A Session is the protocol state of one connection.
 type Session struct {
@@ -47,7 +53,7 @@ type Session struct {
 // NewSession returns a session that reports to r.
 func NewSession(e *Expectation, r Receiver, overWebSocket bool) *Session {
 	s := &Session{expect: e, receiver: r, decoder: e.protocol.newDecoder(e.token)}
-	if overWebSocket {
+	if overWebSocket && !e.protocol.Features().Framed {
 		s.socket = &webSocket{}
 	}
 	return s
@@ -129,7 +135,7 @@ func (s *Session) skim(in []byte, lead int) []byte {
 		if s.expect.token == NoToken {
 			n = shape.run(in, lead)
 		}
-		s.receiver.Delivered(readStamp(body), n, frame[shape.token.from:shape.token.to])
+		s.report(readStamp(body), n, frame[shape.token.from:shape.token.to])
 		in = in[n*stride:]
 	}
 	return in
@@ -138,10 +144,22 @@ func (s *Session) skim(in []byte, lead int) []byte {
 // deliver passes on a fully parsed message and reports whether it was intact.
 func (s *Session) deliver(e event) bool {
 	size := s.expect.size
-	if len(e.body) != size || string(e.body[StampSize:]) != s.expect.rest[:size-StampSize] {
+	switch {
+	case len(e.body) == size && string(e.body[StampSize:]) == s.expect.rest[:size-StampSize]:
+		s.report(readStamp(e.body), 1, e.token)
+		return true
+	case isStamped(e.body) && s.expect.isForeign(readStamp(e.body)):
+		s.receiver.Foreign(1, e.token)
+	default:
 		s.receiver.Damaged()
-		return false
 	}
-	s.receiver.Delivered(readStamp(e.body), 1, e.token)
-	return true
+	return false
+}
+
+func (s *Session) report(first Stamp, n int, token []byte) {
+	if s.expect.isForeign(first) {
+		s.receiver.Foreign(n, token)
+	} else {
+		s.receiver.Delivered(first, n, token)
+	}
 }

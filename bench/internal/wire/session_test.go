@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"compress/flate"
 	"errors"
 	"fmt"
 	"io"
@@ -24,8 +25,9 @@ func (d *diary) Delivered(s Stamp, n int, token []byte) {
 	}
 }
 
-func (d *diary) Damaged()   { *d = append(*d, "damaged") }
-func (d *diary) Confirmed() { *d = append(*d, "confirmed") }
+func (d *diary) Damaged()                { *d = append(*d, "damaged") }
+func (d *diary) Foreign(n int, _ []byte) { *d = append(*d, slices.Repeat([]string{"foreign"}, n)...) }
+func (d *diary) Confirmed()              { *d = append(*d, "confirmed") }
 
 func stamped(size int, s Stamp) []byte {
 	body := NewBody(size)
@@ -50,6 +52,27 @@ var dialects = []dialect{
 	{"escapes and a newline", STOMP{}, AckID, "MESSAGE\nack:%s\nack:shadowed\ncontent-length:%d\n\n%s\x00\n", `ID\chost-1\c`, "RECEIPT\n\n\x00\n"},
 	{"CRLF and no length", STOMP{}, ReplyTo, "MESSAGE\r\nreply-to:%s\r\nsize:%d\r\n\r\n%s\x00", "/topic/", "RECEIPT\r\n\r\n\x00"},
 	{"nats requests", NATS{}, ReplyTo, "MSG bench-abcd 0 %s %d\r\n%s\r\n", "inbox.", "PONG\r\n"},
+	{"redis", Redis{}, NoToken, ">3\r\n$7\r\nmessage\r\n$10\r\nbench-abcd%.0s\r\n$%d\r\n%s\r\n", "", ">3\r\n$9\r\nsubscribe\r\n$1\r\na\r\n:1\r\n+OK\r\n"},
+	{"relay", Relay{}, NoToken, "", "", "\x8a\x00"},
+}
+
+func (d dialect) delivery(token string, body []byte) []byte {
+	if d.protocol.Features().Framed {
+		return serverFrame(ws.OpBinary, body)
+	}
+	return fmt.Appendf(nil, d.format, token, len(body), body)
+}
+
+// compressed returns a message in two frames, with a control frame between them.
+func compressed(payload []byte) []byte {
+	var buf bytes.Buffer
+	w, _ := flate.NewWriter(&buf, flate.HuffmanOnly) // the level exists
+	_, _ = w.Write(payload)
+	_ = w.Flush()
+	deflated := buf.Bytes()[:buf.Len()-4]
+	first := ws.NewFrame(ws.OpText, false, deflated[:len(deflated)/2])
+	first.Header.Rsv = ws.Rsv(true, false, false)
+	return slices.Concat(ws.MustCompileFrame(first), serverFrame(ws.OpPong, nil), serverFrame(ws.OpContinuation, deflated[len(deflated)/2:]))
 }
 
 func serverFrame(op ws.OpCode, payload []byte) []byte {
@@ -59,10 +82,10 @@ func serverFrame(op ws.OpCode, payload []byte) []byte {
 func TestStampSurvivesTheWireAsText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := Stamp{
-			Publisher: rapid.Uint32Max(1<<24-1).Draw(t, "publisher"),
-			Topic:     rapid.Uint32Max(1<<24-1).Draw(t, "topic"),
-			Sequence:  rapid.Uint64Max(1<<48-1).Draw(t, "sequence"),
-			Due:       time.Duration(rapid.Int64Range(0, 1<<48-1).Draw(t, "due")),
+			Run:      rapid.Uint32Max(MostRuns).Draw(t, "run"),
+			Stream:   rapid.Uint32Max(MostStreams-1).Draw(t, "stream"),
+			Sequence: rapid.Uint64Max(1<<48-1).Draw(t, "sequence"),
+			Due:      time.Duration(rapid.Int64Range(0, 1<<48-1).Draw(t, "due")),
 		}
 		body := stamped(StampSize, want)
 		if got := readStamp(body); got != want {
@@ -83,14 +106,14 @@ func TestSessionReportsTheSameHoweverInputIsSplit(t *testing.T) {
 		var ends []int
 		var want diary
 		for i := range rapid.IntRange(1, 30).Draw(t, "frames") {
-			stamp, id := Stamp{Publisher: 3, Sequence: uint64(50 + i)}, fmt.Sprint(d.prefix, 90+i)
+			stamp, id := Stamp{Run: 7, Stream: 3, Sequence: uint64(50 + i)}, fmt.Sprint(d.prefix, 90+i)
 			switch rapid.IntRange(0, 19).Draw(t, "oddity") {
 			case 17:
 				stamp.Sequence += 64
 			case 18:
 				stamp.Due++
 			case 19:
-				stamp.Topic++
+				stamp.Stream++
 			}
 			token := id
 			body := stamped(size, stamp)
@@ -105,13 +128,17 @@ func TestSessionReportsTheSameHoweverInputIsSplit(t *testing.T) {
 			case kind == 2 && size > StampSize:
 				body[rapid.IntRange(StampSize, size-1).Draw(t, "flipped")] ^= 0x20
 				want.Damaged()
+			case kind == 3:
+				stamp.Run++
+				body = stamped(size+rapid.IntRange(0, 1).Draw(t, "longer"), stamp)
+				want.Foreign(1, nil)
 			default:
 				if d.token == NoToken {
 					token = ""
 				}
 				want.Delivered(stamp, 1, []byte(token))
 			}
-			stream = fmt.Appendf(stream, d.format, id, len(body), body)
+			stream = append(stream, d.delivery(id, body)...)
 			ends = append(ends, len(stream))
 		}
 
@@ -123,7 +150,7 @@ func TestSessionReportsTheSameHoweverInputIsSplit(t *testing.T) {
 			return all
 		}
 		overWebSocket := rapid.Bool().Draw(t, "websocket")
-		if overWebSocket {
+		if overWebSocket && !d.protocol.Features().Framed {
 			var framed []byte
 			if rapid.Bool().Draw(t, "a frame each") {
 				from := 0
@@ -132,14 +159,18 @@ func TestSessionReportsTheSameHoweverInputIsSplit(t *testing.T) {
 				}
 			} else {
 				for _, piece := range pieces(stream) {
-					framed = slices.Concat(framed, serverFrame(ws.OpText, piece), serverFrame(ws.OpPong, nil))
+					if rapid.IntRange(0, 3).Draw(t, "compressed") == 3 {
+						framed = append(framed, compressed(piece)...)
+					} else {
+						framed = slices.Concat(framed, serverFrame(ws.OpText, piece), serverFrame(ws.OpPong, nil))
+					}
 				}
 			}
 			stream = framed
 		}
 
 		var got diary
-		s := NewSession(Expect(d.protocol, size, d.token), &got, overWebSocket)
+		s := NewSession(Expect(d.protocol, 7, NewBody(size), d.token), &got, overWebSocket)
 		for _, piece := range pieces(stream) {
 			read := bytes.Clone(piece)
 			if err := s.Feed(read); err != nil {
@@ -163,11 +194,13 @@ func TestSessionNamesWhatWentWrong(t *testing.T) {
 		{STOMP{}, "MESSAGE\nsubscription:0\n\nbody\x00", "lacks its ack header"},
 		{NATS{}, "-ERR 'Slow Consumer'\r\n", `-ERR "Slow Consumer"`},
 		{NATS{}, "HTTP/1.1 400 Bad Request\r\n", "not NATS"},
+		{Redis{}, "-ERR max number of clients reached\r\n", "max number of clients"},
+		{Redis{}, "CONNECTED\r\n", "not RESP3"},
 		{NATS{}, "MSG a 0 many\r\n", "not NATS"},
 		{NATS{}, "MSG a 0 1\r\nlonger\r\n", "not NATS"},
-		{NATS{}, strings.Repeat("x", longestNATSLine+1), "not NATS"},
+		{NATS{}, strings.Repeat("x", longestHead+1), "not NATS"},
 	} {
-		err := NewSession(Expect(c.protocol, 32, AckID), new(diary), false).Feed([]byte(c.sent))
+		err := NewSession(Expect(c.protocol, 0, NewBody(32), AckID), new(diary), false).Feed([]byte(c.sent))
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("after %.40q: got %v, want %q", c.sent, err, c.want)
 		}
@@ -175,7 +208,7 @@ func TestSessionNamesWhatWentWrong(t *testing.T) {
 }
 
 func TestSessionAnswersPings(t *testing.T) {
-	s := NewSession(Expect(NATS{}, 32, NoToken), new(diary), true)
+	s := NewSession(Expect(NATS{}, 0, NewBody(32), NoToken), new(diary), true)
 	if err := s.Feed(append(serverFrame(ws.OpPing, []byte("there?")), serverFrame(ws.OpBinary, []byte("PING\r\n"))...)); err != nil {
 		t.Fatal(err)
 	}
@@ -200,19 +233,20 @@ type counter struct{ sum uint64 }
 
 func (c *counter) Delivered(_ Stamp, n int, _ []byte) { c.sum += uint64(n) }
 func (*counter) Damaged()                             { panic("damaged") }
+func (*counter) Foreign(int, []byte)                  { panic("foreign") }
 func (*counter) Confirmed()                           {}
 
 // burst returns a session and n deliveries for it.
 func burst(d dialect, n int, overWebSocket bool) (*Session, []byte) {
 	var stream []byte
 	for i := range n {
-		frame := fmt.Appendf(nil, d.format, fmt.Sprint(d.prefix, 100_000+i), 128, stamped(128, Stamp{Sequence: uint64(i)}))
-		if overWebSocket {
+		frame := d.delivery(fmt.Sprint(d.prefix, 100_000+i), stamped(128, Stamp{Sequence: uint64(i)}))
+		if overWebSocket && !d.protocol.Features().Framed {
 			frame = serverFrame(ws.OpText, frame)
 		}
 		stream = append(stream, frame...)
 	}
-	return NewSession(Expect(d.protocol, 128, d.token), &counter{}, overWebSocket), stream
+	return NewSession(Expect(d.protocol, 0, NewBody(128), d.token), &counter{}, overWebSocket), stream
 }
 
 func TestFeedAllocatesNothing(t *testing.T) {

@@ -34,8 +34,11 @@ type layout struct{ token, length, id span }
 
 type span struct{ from, to int }
 
-// learn takes the shape of a whole frame, which its stamp makes longer than a block.
+// learn takes the shape of a whole frame, unless it is too short for a block.
 func (s *shape) learn(frame []byte, head int, l layout) {
+	if len(frame) < blockSize {
+		return
+	}
 	bits := func(i int) byte {
 		if frame[i]-'0' <= 9 && (i < l.length.from || i >= l.length.to) {
 			return 0xf0
@@ -43,8 +46,9 @@ func (s *shape) learn(frame []byte, head int, l layout) {
 		return 0xff
 	}
 	*s = shape{blocks: s.blocks[:0], head: head, size: len(frame), token: l.token, id: max(0, l.id.to-8)}
-	for i := range 8 {
-		s.idMask |= uint64(bits(s.id+i)) << (8 * i)
+	s.idMask = ^uint64(0)
+	for i := max(s.id, l.id.from); i < l.id.to; i++ {
+		s.idMask &^= uint64(^bits(i)) << (8 * (i - s.id))
 	}
 	for from := 0; from < head; from += blockSize {
 		b := block{at: min(from, len(frame)-blockSize)}

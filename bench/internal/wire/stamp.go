@@ -1,44 +1,62 @@
-// Package wire speaks the client side of STOMP and NATS, with no I/O.
+// Package wire speaks the client side of STOMP and its peers' protocols, with no I/O.
 //
-// Both protocols share one hot path. A [Session] parses a delivery in full
-// only when it does not have the shape of the one before, so neither protocol
-// is cheaper to measure than the other.
+// All protocols share one hot path. A [Session] parses a delivery in full
+// only when it does not have the shape of the one before, so no protocol
+// is cheaper to measure than another.
 package wire
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 )
 
 // StampSize is the room that a stamp takes, and so the smallest body.
 const StampSize = 24
 
+// A run's mark and a stream's number share 48 bits.
+const (
+	streamBits  = 26
+	MostStreams = 1 << streamBits
+	MostRuns    = 1<<(48-streamBits) - 1
+)
+
 // A Stamp opens every body and says which message it is.
 type Stamp struct {
-	// Publisher and Topic, 24 bits each, name a stream of messages.
-	Publisher, Topic uint32
+	// Run is the mark of the run that sent it, from 1 to MostRuns.
+	Run uint32
+	// Stream stands for one publisher's messages to one topic, and is below MostStreams.
+	Stream uint32
 	// Sequence counts from 0 within the stream.
 	Sequence uint64
-	// Due is when the message was to be sent, on the run's clock.
+	// Due is when the message was to be sent, as the low 48 bits of the Unix time.
 	Due time.Duration
 }
 
 // Put writes the stamp over the start of body.
 func (s Stamp) Put(body []byte) {
 	_ = body[StampSize-1]
-	binary.LittleEndian.PutUint64(body, spread(uint64(s.Publisher)<<24|uint64(s.Topic)))
+	binary.LittleEndian.PutUint64(body, spread(uint64(s.Run)<<streamBits|uint64(s.Stream)))
 	binary.LittleEndian.PutUint64(body[8:], spread(s.Sequence))
 	binary.LittleEndian.PutUint64(body[16:], spread(uint64(s.Due)))
+}
+
+// Age returns the time from when the message was due until now, a Unix time.
+func (s Stamp) Age(now time.Duration) time.Duration { return (now - s.Due) << 16 >> 16 }
+
+// isStamped reports whether body opens with what could be a stamp.
+func isStamped(body []byte) bool {
+	return len(body) >= StampSize && !slices.ContainsFunc(body[:StampSize], func(c byte) bool { return c-'0' >= 64 })
 }
 
 func readStamp(body []byte) Stamp {
 	_ = body[StampSize-1]
 	stream := gather(binary.LittleEndian.Uint64(body))
 	return Stamp{
-		Publisher: uint32(stream >> 24),
-		Topic:     uint32(stream & (1<<24 - 1)),
-		Sequence:  gather(binary.LittleEndian.Uint64(body[8:])),
-		Due:       time.Duration(gather(binary.LittleEndian.Uint64(body[16:]))),
+		Run:      uint32(stream >> streamBits),
+		Stream:   uint32(stream % MostStreams),
+		Sequence: gather(binary.LittleEndian.Uint64(body[8:])),
+		Due:      time.Duration(gather(binary.LittleEndian.Uint64(body[16:]))),
 	}
 }
 

@@ -3,22 +3,24 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"xtomp/frame"
 )
 
 // STOMP is STOMP 1.2, with the destination names that most brokers share.
-type STOMP struct {
-	Host, Login, Passcode string
-}
+type STOMP struct{}
+
+// Features implements [Protocol].
+func (STOMP) Features() Features { return Features{Name: "STOMP", STOMP: true, Queues: true} }
 
 // Hello implements [Protocol].
-func (p STOMP) Hello() []byte {
+func (STOMP) Hello(g Greeting) []byte {
 	f := frame.Frame{Command: frame.Connect}
-	f.Add("accept-version", "1.2").Add("host", p.Host).Add("heart-beat", "0,0")
-	if p.Login != "" || p.Passcode != "" {
-		f.Add("login", p.Login).Add("passcode", p.Passcode)
+	f.Add("accept-version", "1.2").Add("host", g.Host).Add("heart-beat", fmt.Sprintf("%d,%[1]d", g.HeartBeat.Milliseconds()))
+	if g.Login != "" || g.Passcode != "" {
+		f.Add("login", g.Login).Add("passcode", g.Passcode)
 	}
 	return f.Append(nil, frame.V12)
 }
@@ -40,14 +42,12 @@ func (STOMP) Escape(destination string) []byte {
 
 // AppendSubscribe implements [Protocol].
 func (STOMP) AppendSubscribe(dst []byte, s Subscription) []byte {
-	f := frame.Frame{Command: frame.Subscribe}
+	// The first of two headers counts, so the caller's beat those below.
+	f := frame.Frame{Command: frame.Subscribe, Headers: slices.Clone(s.Headers)}
 	f.Add("id", s.ID).Add("destination", s.Destination)
 	if s.Prefetch > 0 {
 		n := strconv.Itoa(s.Prefetch)
 		f.Add("ack", "client-individual").Add("prefetch-count", n).Add("activemq.prefetchSize", n)
-	}
-	for _, h := range s.Headers {
-		f.Add(h[0], h[1])
 	}
 	if s.Confirm {
 		f.Add("receipt", "subscribed")
@@ -55,16 +55,20 @@ func (STOMP) AppendSubscribe(dst []byte, s Subscription) []byte {
 	return f.Append(dst, frame.V12)
 }
 
+// AppendRoute implements [Protocol].
+func (STOMP) AppendRoute(dst, _ []byte) []byte { return dst }
+
 // AppendHead implements [Protocol].
 func (STOMP) AppendHead(dst []byte, e Envelope) []byte {
 	dst = append(append(dst, "SEND\ndestination:"...), e.To...)
 	if len(e.ReplyTo) > 0 {
 		dst = append(append(dst, "\nreply-to:"...), e.ReplyTo...)
 	}
-	if e.Confirm {
-		dst = append(dst, "\nreceipt:sent"...)
+	dst = appendIf(e.Confirm, append(dst, '\n'), "receipt:sent\n")
+	for _, h := range e.Headers {
+		dst = h.Append(dst, frame.V12)
 	}
-	dst = strconv.AppendInt(append(dst, "\ncontent-length:"...), int64(e.Size), 10)
+	dst = strconv.AppendInt(append(dst, "content-length:"...), int64(e.Size), 10)
 	return append(dst, "\n\n"...)
 }
 
@@ -132,8 +136,11 @@ func findHeader(head []byte, name string) span {
 // MESSAGE frames, as long as xtomp's, which the loop passes on unread.
 type Bare struct{ STOMP }
 
+// Features implements [Protocol].
+func (Bare) Features() Features { return Features{Name: "the bare write loop"} }
+
 // Hello implements [Protocol].
-func (Bare) Hello() []byte { return []byte("C") }
+func (Bare) Hello(Greeting) []byte { return []byte("C") }
 
 // AppendSubscribe implements [Protocol].
 func (Bare) AppendSubscribe(dst []byte, _ Subscription) []byte { return append(dst, 'S') }

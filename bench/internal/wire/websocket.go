@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/gobwas/ws"
 )
@@ -12,6 +13,11 @@ import (
 const (
 	longestHeader  = 10 // a server's frames carry no mask
 	longestControl = 125
+
+	// These are the parts of a header's first byte.
+	finalBit      = 0x80
+	compressedBit = 0x40
+	opBits        = 0x0f
 )
 
 // A webSocket finds the payload in a server's frames without moving it.
@@ -22,6 +28,10 @@ type webSocket struct {
 	left    uint64              // its payload still to come
 	control []byte              // a ping's payload so far
 	pong    []byte              // the answer to the latest ping, until it is sent
+
+	final      bool   // the current frame ends its message
+	compressed bool   // the current message is
+	deflated   []byte // a compressed message so far
 }
 
 func (w *webSocket) unwrap(in []byte, s *Session) error {
@@ -33,7 +43,7 @@ func (w *webSocket) unwrap(in []byte, s *Session) error {
 				return nil
 			}
 			// Where each frame holds one delivery, its header is just more shape.
-			if !split && w.op.IsData() && w.left == uint64(s.shape.size) && !s.decoder.busy() {
+			if !split && w.op.IsData() && !w.compressed && w.left == uint64(s.shape.size) && !s.decoder.busy() {
 				if left := s.skim(in, n); len(left) < len(in) {
 					in, w.left = left, 0
 					continue
@@ -44,10 +54,13 @@ func (w *webSocket) unwrap(in []byte, s *Session) error {
 		payload := in[:min(uint64(len(in)), w.left)]
 		in, w.left = in[len(payload):], w.left-uint64(len(payload))
 		var err error
-		if w.op.IsData() {
-			err = s.scan(payload)
-		} else {
+		switch {
+		case w.op.IsControl():
 			err = w.takeControl(payload)
+		case w.compressed:
+			err = w.takeCompressed(payload, s)
+		default:
+			err = s.scan(payload)
 		}
 		if err != nil {
 			return err
@@ -62,29 +75,48 @@ func (w *webSocket) readHeader(in []byte) (n int, complete bool) {
 	if w.held > 0 || len(in) < longestHeader {
 		header = w.header[:w.held+copy(w.header[w.held:], in)]
 	}
-	size := 2
-	if len(header) >= 2 {
-		switch header[1] & 0x7f {
-		case 126:
-			size = 4
-		case 127:
-			size = 10
-		}
-	}
-	if len(header) < size {
+	size, length := measureHeader(header)
+	if size == 0 {
 		w.held = len(header)
 		return len(in), false
 	}
-	switch size {
-	case 2:
-		w.left = uint64(header[1] & 0x7f)
-	case 4:
-		w.left = uint64(binary.BigEndian.Uint16(header[2:]))
-	default:
-		w.left = binary.BigEndian.Uint64(header[2:])
+	w.op, w.final, w.left = ws.OpCode(header[0]&opBits), header[0]&finalBit != 0, length
+	if w.op == ws.OpText || w.op == ws.OpBinary {
+		w.compressed = header[0]&compressedBit != 0
 	}
-	n, w.held, w.op = size-w.held, 0, ws.OpCode(header[0]&0x0f)
+	n, w.held = size-w.held, 0
 	return n, true
+}
+
+// measureHeader returns the size of the header that starts in, or 0 if it is
+// not all there, and the length of its payload.
+func measureHeader(in []byte) (size int, length uint64) {
+	if len(in) < 2 {
+		return 0, 0
+	}
+	switch short := in[1] & 0x7f; {
+	case short < 126:
+		return 2, uint64(short)
+	case short == 126 && len(in) >= 4:
+		return 4, uint64(binary.BigEndian.Uint16(in[2:]))
+	case short == 127 && len(in) >= longestHeader:
+		return longestHeader, binary.BigEndian.Uint64(in[2:])
+	}
+	return 0, 0
+}
+
+func (w *webSocket) takeCompressed(payload []byte, s *Session) error {
+	if len(w.deflated) > 2*largestBody {
+		return errors.New("the broker sent an oversized compressed message")
+	}
+	// The spare room is for what inflate appends.
+	w.deflated = slices.Grow(append(w.deflated, payload...), len(deflateEnd))
+	if w.left > 0 || !w.final {
+		return nil
+	}
+	message := w.deflated
+	w.deflated = w.deflated[:0]
+	return s.inflate(message)
 }
 
 func (w *webSocket) takeControl(payload []byte) error {

@@ -1,0 +1,145 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"xtomp/bench/internal/load"
+)
+
+// A subject is what must be the same for two results to be compared.
+type subject struct {
+	load.Scenario
+	broker, ramp string
+}
+
+func (s subject) String() string { return strings.TrimSuffix(s.Name+" on "+s.broker, " on ") }
+
+// subjects groups a report's results. The load that a ramp raises is an outcome, so it is left out.
+func (r *Report) subjects(byBroker bool) ([]subject, map[subject][]*load.Result) {
+	return groupBy(r.Results, func(result *load.Result) subject {
+		s := subject{Scenario: result.Scenario, ramp: result.Ramp}
+		s.Destination, s.Warmup, s.Duration = "", 0, 0
+		if byBroker {
+			s.broker = Figure{Broker: result.Broker, Variant: result.Variant}.name()
+		}
+		switch s.ramp {
+		case "rate":
+			s.Rate = 0
+		case "subscribers":
+			s.Subscribers = 0
+		}
+		return s
+	})
+}
+
+func (r *Report) hasSeveralBrokers() bool {
+	return slices.ContainsFunc(r.Results, func(result *load.Result) bool { return result.Broker != r.Results[0].Broker })
+}
+
+// WriteDiff compares the scenarios that two reports share. It returns an error
+// if there are none, or if a figure is worse by more than both the tolerance and its noise.
+func WriteDiff(w io.Writer, before, after *Report, tolerance float64) error {
+	byBroker := before.hasSeveralBrokers() || after.hasSeveralBrokers()
+	oldSubjects, old := before.subjects(byBroker)
+	newSubjects, now := after.subjects(byBroker)
+	t := table{{"scenario", "figure", "before", "after", "change", "noise", ""}}
+	var notes, regressions []string
+	for _, s := range oldSubjects {
+		if now[s] == nil {
+			notes = append(notes, fmt.Sprintf("only before: %s: %s", s, describe(old[s][0].Scenario)))
+			continue
+		}
+		for _, row := range compareRounds(old[s], now[s], tolerance) {
+			t.add(append([]string{s.String()}, row...)...)
+			if row[len(row)-1] == regressed {
+				regressions = append(regressions, fmt.Sprintf("%s (%s)", s, row[0]))
+			}
+		}
+	}
+	for _, s := range newSubjects {
+		if old[s] == nil {
+			notes = append(notes, fmt.Sprintf("only after: %s: %s", s, describe(now[s][0].Scenario)))
+		}
+	}
+	if before.Machine != after.Machine {
+		notes = append(notes, fmt.Sprintf("warning: before is from %s, and after from %s", before.Machine, after.Machine))
+	}
+	if len(t) > 1 {
+		t.write(w, "")
+		fmt.Fprintf(w, "\nThe tolerance is %.4g%%. A noise of ? is unknown: repeat the runs with --rounds to measure it.\n", 100*tolerance)
+	}
+	for _, note := range notes {
+		fmt.Fprintln(w, note)
+	}
+	switch {
+	case len(t) == 1:
+		return errors.New("the two files have no measured scenario in common")
+	case regressions != nil:
+		return fmt.Errorf("regression in %s", strings.Join(regressions, ", "))
+	}
+	return nil
+}
+
+const regressed = "REGRESSION"
+
+// compareRounds returns a row for each figure that both sides have. Its last cell is the verdict.
+func compareRounds(before, after []*load.Result, tolerance float64) (t table) {
+	failed := func(r *load.Result) bool { return r.Failure() != "" }
+	if was, is := slices.ContainsFunc(before, failed), slices.ContainsFunc(after, failed); was || is {
+		word := map[bool]string{false: "ok", true: "FAILED"}
+		t.add("check", word[was], word[is], "-", "-", map[bool]string{true: regressed}[is])
+	}
+	first := before[0]
+	metrics := []Metric{Rate, CPUEach, ResidentEach, QuietP99}
+	if first.Ramp != "" {
+		metrics = []Metric{Rate} // two knees are at different loads
+	} else if s := first.Scenario; s.Rate > 0 || s.Window > 0 || s.Kind == load.Churn || s.SubscribeOnly {
+		metrics = append(metrics, P50, P99) // otherwise they show the publisher's window
+	}
+	for _, m := range metrics {
+		a, b := m.over(before), m.over(after)
+		if a.Runs == 0 || b.Runs == 0 {
+			continue
+		}
+		change, noise := b.Median/a.Median-1, a.noise(before)+b.noise(after)
+		verdict, spread := "", "?"
+		if noise > 0 {
+			spread = fmt.Sprintf("±%.1f%%", 100*noise)
+		}
+		switch {
+		case math.Abs(change) <= tolerance:
+		case math.Abs(change) <= noise:
+			verdict = "within the noise"
+		case b.beats(a):
+			verdict = "better"
+		default:
+			verdict = regressed
+		}
+		t.add(m.label(first.Unit), m.format(a.Median), m.format(b.Median), fmt.Sprintf("%+.1f%%", 100*change), spread, verdict)
+	}
+	return t
+}
+
+// noise returns how far the figure may be off, as a fraction of it, or 0 if that
+// is unknown. Over several rounds it is half their range. The rate of a single
+// run has twice the standard error of its samples.
+func (f Figure) noise(rounds []*load.Result) float64 {
+	if len(rounds) > 1 {
+		return (f.High - f.Low) / 2 / f.Median
+	}
+	var n, squares float64
+	for _, s := range rounds[0].Samples {
+		if s.Phase == "measure" {
+			n, squares = n+1, squares+(s.Rate-f.Median)*(s.Rate-f.Median)
+		}
+	}
+	if f.Metric != Rate || n < 2 {
+		return 0
+	}
+	return 2 * math.Sqrt(squares/(n-1)/n) / f.Median
+}

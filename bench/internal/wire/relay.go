@@ -1,0 +1,84 @@
+package wire
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+
+	"github.com/gobwas/ws"
+)
+
+// Relay is the least that a WebSocket server can be asked to do: each body is a
+// binary message of its own, with no head, and is passed on as it came. A text
+// message is a command: "S" and a topic to subscribe to, or "R" and the topic
+// for the bodies that follow. A ping asks for confirmation.
+type Relay struct{ unadorned }
+
+// Features implements [Protocol].
+func (Relay) Features() Features { return Features{Name: "the WebSocket relay", Framed: true} }
+
+// Hello implements [Protocol].
+func (p Relay) Hello(Greeting) []byte { return p.AppendTail(nil, true) }
+
+// Goodbye implements [Protocol].
+func (p Relay) Goodbye() []byte { return p.AppendTail(nil, true) }
+
+// AppendSubscribe implements [Protocol].
+func (p Relay) AppendSubscribe(dst []byte, s Subscription) []byte {
+	dst = append(appendClientHeader(dst, ws.OpText, 1+len(s.Destination)), 'S')
+	return p.AppendTail(append(dst, s.Destination...), s.Confirm)
+}
+
+// AppendRoute implements [Protocol].
+func (Relay) AppendRoute(dst, to []byte) []byte {
+	return append(append(appendClientHeader(dst, ws.OpText, 1+len(to)), 'R'), to...)
+}
+
+// AppendHead implements [Protocol].
+func (Relay) AppendHead(dst []byte, e Envelope) []byte {
+	return appendClientHeader(dst, ws.OpBinary, e.Size)
+}
+
+// AppendTail implements [Protocol].
+func (Relay) AppendTail(dst []byte, confirm bool) []byte {
+	if confirm {
+		return appendClientHeader(dst, ws.OpPing, 0)
+	}
+	return dst
+}
+
+// appendClientHeader begins a WebSocket frame. Its mask is zero, which leaves the payload as it is.
+func appendClientHeader(dst []byte, op ws.OpCode, size int) []byte {
+	const masked = 0x80
+	dst = append(dst, finalBit|byte(op))
+	switch {
+	case size <= longestControl:
+		dst = append(dst, masked|byte(size))
+	case size <= math.MaxUint16:
+		dst = binary.BigEndian.AppendUint16(append(dst, masked|126), uint16(size))
+	default:
+		dst = binary.BigEndian.AppendUint64(append(dst, masked|127), uint64(size))
+	}
+	return append(dst, 0, 0, 0, 0)
+}
+
+func (Relay) newDecoder(Token) decoder {
+	return &sizedDecoder{protocol: "WebSocket", read: outlineRelay}
+}
+
+func outlineRelay(start []byte) (outline, error) {
+	head, length := measureHeader(start)
+	if head == 0 {
+		return outline{}, nil
+	}
+	o := outline{head: head, body: int(min(length, largestBody+1)), layout: layout{length: span{0, head}}}
+	switch ws.OpCode(start[0] & opBits) {
+	case ws.OpBinary:
+		o.kind = delivery
+	case ws.OpPong:
+		o.kind = confirmation
+	case ws.OpClose:
+		return outline{}, io.EOF
+	}
+	return o, nil
+}
