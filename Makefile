@@ -20,7 +20,7 @@ RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC)
 TAGS     := interop,soak
 
 .DEFAULT_GOAL := build
-.PHONY: help build test lint api interop dist bench compare fuzz soak simulate clean
+.PHONY: help build test plain cross lint api interop dist bench compare fuzz soak simulate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +30,17 @@ build: ## Build ./xtomp
 
 test: ## Run the tests, with the race detector if there is a C compiler
 	go test $(RACE) ./...
+
+plain: ## Run the loop's tests on the reactor that macOS and Windows have
+	go test $(RACE) -tags xtomp_plain ./loop ./loop/looptest ./loop/internal/reactor
+	go test $(RACE) -tags poll_opt -run Example ./loop
+
+# Nothing that is built here is run, so it is not optimised, which takes longer.
+cross: ## Build and vet for macOS and Windows
+	for target in darwin/arm64 windows/amd64; do \
+		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		go build -gcflags 'all=-N -l' -o /dev/null . && go vet -gcflags 'all=-N -l' ./... || exit; \
+	done
 
 # The linter's cache is keyed by content but holds absolute paths. Shared between
 # checkouts, it looks for //nolint comments in the other one, which may be gone.
@@ -45,7 +56,7 @@ interop: ## Install real STOMP clients and Chromium, and test with them
 	test/interop/install.sh
 	go test -tags interop -count=1 -parallel 4 -timeout 5m ./test/interop $(ARGS)
 
-dist: $(NFPM) ## Build archives and Debian packages into dist/ (VERSION=1.2.3)
+dist: $(NFPM) ## Build archives for each system, and Debian packages, into dist/ (VERSION=1.2.3)
 	NFPM=$(NFPM) deploy/dist.sh '$(VERSION)'
 
 bench: build ## Measure fan-out (ARGS are passed on)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds an archive and a Debian package for each architecture. `make dist` runs it.
+# Builds an archive for each system and architecture, and Debian packages. `make dist` runs it.
 set -euo pipefail
 umask 022
 
@@ -10,6 +10,7 @@ if [[ ! $VERSION =~ ^[0-9][0-9A-Za-z.+-]*$ ]]; then
 fi
 root=$PWD nfpm=$PWD/$NFPM
 build() { go build -trimpath -ldflags "-s -w -X xtomp/internal/version.String=$VERSION" -o "$1" .; }
+archive() { tar -C dist/stage --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$1.tar.gz" "$1"; }
 
 rm -rf dist
 common=dist/stage/common
@@ -24,7 +25,9 @@ cp deploy/{xtomp.conf,xtomp.service,Dockerfile,kubernetes.yaml} $common/deploy
 
 # The licences of what is linked in, and of the console's charts, ask to travel with the binary.
 {
-	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' . | sort -u
+	for system in linux darwin windows; do
+		GOOS=$system go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' .
+	done | sort -u
 	echo "Go $(go env GOROOT)"
 	echo "uPlot $(echo internal/admin/*/uplot)"
 } | while read -r name folder; do
@@ -36,8 +39,17 @@ for arch in amd64 arm64; do
 	name=xtomp_${VERSION}_linux_$arch
 	cp -r $common "dist/stage/$name"
 	GOOS=linux GOARCH=$arch build "dist/stage/$name/xtomp"
-	tar -C dist/stage --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
+	archive "$name"
 	(cd "dist/stage/$name" && GOARCH=$arch "$nfpm" package -f "$root/deploy/deb/nfpm.yaml" -p deb -t "$root/dist")
+done
+
+# These are for development, so they leave out what runs a service.
+for target in darwin_amd64 darwin_arm64 windows_amd64; do
+	name=xtomp_${VERSION}_$target
+	cp -r $common "dist/stage/$name"
+	rm "dist/stage/$name"/deploy/{xtomp.service,Dockerfile}
+	(export GOOS=${target%_*} GOARCH=${target#*_} && build "dist/stage/$name/xtomp$(go env GOEXE)")
+	archive "$name"
 done
 
 rm -r dist/stage

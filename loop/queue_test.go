@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"xtomp/internal/stomptest"
+	"xtomp/loop/internal/reactor"
 )
 
 func TestConsumersTakeTurns(t *testing.T) {
@@ -132,6 +133,9 @@ func TestMaxMessagesCountsTheUnacknowledged(t *testing.T) {
 }
 
 func TestAutoAckConsumerGetsOnlyWhatItsSocketTakes(t *testing.T) {
+	if reactor.Kind == "plain" {
+		t.Skip("a plain socket has a buffer of its own, which is lost with it as a TCP socket's is")
+	}
 	t.Parallel()
 	const total = 100
 	b, dial := startWithUnix(t, "")
