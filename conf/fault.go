@@ -1,7 +1,10 @@
 package conf
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -75,6 +78,18 @@ func (f *Fault) UnmarshalJSON(data []byte) error {
 	return f.Validate()
 }
 
+// MarshalJSON writes the object that [Fault.UnmarshalJSON] reads, with only the fields that are set.
+func (f Fault) MarshalJSON() ([]byte, error) {
+	object, unset := map[string]any{}, new(Fault).directives()
+	numbers := map[string]any{"after": f.After, "times": f.Times, "probability": f.Probability, "seed": f.Seed, "rate": f.Rate}
+	for i, d := range f.directives() {
+		if printed := d.value.Print(); !reflect.DeepEqual(printed, unset[i].value.Print()) {
+			object[d.name] = cmp.Or[any](numbers[d.name], printed[0][0])
+		}
+	}
+	return json.Marshal(object)
+}
+
 // Validate reports the first field that is out of range or at odds with another.
 func (f *Fault) Validate() error {
 	m := section{directives: f.directives()}.checkValues()
@@ -97,6 +112,8 @@ func (f *Fault) check(at place) *mistake {
 		return at.of("destination").errorf(`destination is a glob, whose only wildcard is "*"`)
 	case f.Do == "lose_receipt" && !slices.Contains([]string{"subscribe", "send", "ack"}, f.On):
 		return at.of("do").errorf("do lose_receipt needs on subscribe, send or ack, since %s has no receipt", f.On)
+	case f.Do == "duplicate" && (f.On == "connect" || f.On == "subscribe"):
+		return at.of("do").errorf("do duplicate cannot be on %s, since the second would only be refused; use do error", f.On)
 	case f.Do == "delay" && f.Latency+f.Jitter == 0:
 		return at.of("do").errorf("do delay needs latency or jitter")
 	case f.Do == "throttle" && f.Rate == 0:

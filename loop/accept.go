@@ -15,6 +15,7 @@ import (
 	"xtomp/internal/ws"
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/faults"
 	"xtomp/loop/internal/reactor"
 	"xtomp/loop/internal/realip"
 )
@@ -79,11 +80,12 @@ func (b *Broker) accept(l *listener) {
 // An arrival is a connection on its way to a loop.
 type arrival struct {
 	net.Conn
-	remote   net.Addr // the client's real address, as far as it is known
-	web, ssl bool
-	proxied  bool           // its PROXY header has yet to be read
-	relayed  bool           // remote is not the socket's own address
-	origin   *realip.Origin // nil unless it has a seat, and is relayed or under rules about addresses
+	remote     net.Addr // the client's real address, as far as it is known
+	web, ssl   bool
+	proxied    bool           // its PROXY header has yet to be read
+	unscreened bool           // faults leave it alone
+	relayed    bool           // remote is not the socket's own address
+	origin     *realip.Origin // nil unless it has a seat, and is relayed or under rules about addresses
 }
 
 func (b *Broker) arrive(a *arrival) {
@@ -134,16 +136,26 @@ func (b *Broker) admit(a *arrival) {
 }
 
 // open makes a client of a socket. It runs on the loop.
-func (b *Broker) open(d *dispatch.Dispatcher, s dispatch.Socket, a *arrival) reactor.Peer {
+func (b *Broker) open(d *dispatch.Dispatcher, s faults.Socket, a *arrival) (peer reactor.Peer) {
 	if a.origin != nil {
 		s = addressed{s, a.origin}
 	}
-	return d.Open(s, a.web)
+	var conn *dispatch.Conn
+	if b.faults != nil && !a.unscreened {
+		peer, conn = b.faults.Open(d, s, a.web)
+	} else {
+		conn = d.Open(s, a.web)
+		peer = conn
+	}
+	if a.origin != nil {
+		conn.SetOrigin(a.origin)
+	}
+	return peer
 }
 
 // An addressed socket has the client's real address, and gives up its place in the count when it closes.
 type addressed struct {
-	dispatch.Socket
+	faults.Socket
 	origin *realip.Origin
 }
 
@@ -152,6 +164,11 @@ func (s addressed) RemoteAddr() net.Addr { return s.origin.Addr() }
 func (s addressed) Close() {
 	s.origin.Close()
 	s.Socket.Close()
+}
+
+func (s addressed) Reset() {
+	s.origin.Close()
+	s.Socket.Reset()
 }
 
 func (b *Broker) enroll(a *arrival, handOver func(*reactor.Reactor, *dispatch.Dispatcher) error) {

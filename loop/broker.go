@@ -26,6 +26,7 @@ import (
 	"xtomp/internal/startup"
 	"xtomp/internal/uplink"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/faults"
 	"xtomp/loop/internal/reactor"
 	"xtomp/loop/internal/route"
 )
@@ -40,6 +41,7 @@ type Broker struct {
 	tokens   *auth.Verifier
 	audit    audit
 	stats    stats
+	faults   *faults.Layer // nil unless they are on
 
 	// These are nil for a lone broker.
 	link   uplink.Link
@@ -96,7 +98,7 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 		err = b.listen(cfg.Listen)
 	}
 	if err == nil {
-		err = b.startLoops(cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)))
+		err = b.startLoops(cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)), options)
 	}
 	if err == nil {
 		// Last, so that a broker that cannot start leaves another's file alone.
@@ -108,6 +110,7 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 		return nil, err
 	}
 	b.openGate(cfg)
+	b.startFaults(cfg)
 	b.startStats()
 	for _, l := range b.listeners {
 		b.log.Info().Str("address", l.Addr().String()).Str("binds", l.binds()).Bool("ssl", l.conf.SSL).Bool("websockets", cfg.Websockets).Msg("listening")
@@ -135,7 +138,7 @@ func prepare(cfg *conf.Config) (*conf.Config, *tls.Config, error) {
 	return &own, tlsConfig, err
 }
 
-func (b *Broker) startLoops(n int) error {
+func (b *Broker) startLoops(n int, options startup.Options) error {
 	reactors, hosts := make([]*reactor.Reactor, n), make([]dispatch.Host, n)
 	for i := range n {
 		reactors[i] = reactor.New()
@@ -146,6 +149,7 @@ func (b *Broker) startLoops(n int) error {
 		shared = newPlainHost()
 		hosts = append(hosts, shared)
 	}
+	b.attachRig(options, hosts)
 	b.group = dispatch.NewGroup(b.settings.Load(), hosts, dispatch.Hooks{
 		Closed:   b.journal.closed,
 		Panicked: b.journal.panicked,

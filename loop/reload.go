@@ -45,6 +45,9 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	b.settings.Store(settings)
 	b.tls.Store(tlsConfig)
 	b.limitSessions(cfg)
+	if b.faults != nil {
+		b.faults.Configure(cfg)
+	}
 	surveyLoops(b, func(d *dispatch.Dispatcher, done func(struct{})) {
 		d.Configure(settings, func() { done(struct{}{}) })
 	})
@@ -78,6 +81,8 @@ func checkReload(old, next *route.Settings) error {
 		changed = "publish_listen"
 	case old.Dialect != next.Dialect:
 		changed = "dialect"
+	case old.Faults != next.Faults:
+		changed = "faults"
 	case old.Loops != next.Loops:
 		changed = "loops"
 	case !reflect.DeepEqual(old.Cluster, next.Cluster):

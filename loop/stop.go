@@ -83,6 +83,9 @@ func (b *Broker) stopAccepting() {
 		_ = l.Close() // nothing is left to do about a listener that will not close
 	}
 	b.workers.Wait()
+	if b.faults != nil {
+		b.faults.Stop()
+	}
 }
 
 // stopLoops closes no reactor until all have stopped, since they wake each other.

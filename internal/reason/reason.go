@@ -13,11 +13,12 @@ const (
 	WebSocket  = "websocket"  // it broke the WebSocket protocol
 	TLS        = "tls"        // its TLS handshake failed
 	Proxy      = "proxy"      // its PROXY header was faulty, or not believed
+	Fault      = "fault"      // a fault for testing clients ended it
 )
 
 // All has every reason.
 var All = []limits.Word{
-	Disconnect, Closed, Truncated, HTTP, WebSocket, TLS, Proxy,
+	Disconnect, Closed, Truncated, HTTP, WebSocket, TLS, Proxy, Fault,
 
 	limits.Syntax, limits.DestinationUnknown, limits.IDRequired, limits.BadLength, limits.BadHeartBeat,
 	limits.BadLogin, limits.BadToken, limits.Blocked, limits.HeadersFull, limits.MessageFull, limits.QueueFull,

@@ -28,6 +28,8 @@ var mayImport = map[string]string{
 	"loop":   leaves + "limits frame conf dest internal/startup internal/uplink",
 	"bench":  "frame internal/client",
 
+	"loop/looptest": leaves + "limits frame conf loop internal/client internal/startup",
+
 	"internal/admin":     leaves + "limits frame conf loop internal/client internal/httpd internal/uplink",
 	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe internal/publish",
 	"internal/client":    "limits frame",
@@ -50,10 +52,11 @@ var confined = map[string]string{
 func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 // partOf returns the top-level directory of a package, or its own in internal.
+// looptest stands above the broker, and so is a part by itself.
 func partOf(dir string) string {
 	steps := strings.Split(dir, "/")
-	if steps[0] == "internal" {
-		return "internal/" + steps[1]
+	if steps[0] == "internal" || dir == "loop/looptest" {
+		return steps[0] + "/" + steps[1]
 	}
 	return steps[0]
 }
@@ -111,7 +114,8 @@ var core = map[string]string{
 	"owner":      "route mail",
 	"shared":     "route mail owner",
 	"output":     "",
-	"dispatch":   "route mail owner shared output users",
+	"dispatch":   "route mail owner shared output users realip",
+	"faults":     "output dispatch",
 	"reactor":    "",
 	"users":      "",
 	"realip":     "",

@@ -101,7 +101,9 @@ func (c *Conn) sayGoodbye() {
 			c.replyFrame(f)
 		}
 	}
-	c.closeWebSocket(w.end.err)
+	if w.end.reason != reason.Fault {
+		c.closeWebSocket(w.end.err)
+	}
 	c.endTransactions()
 	c.state, c.wrote = flushing, d.now
 	d.group.Sessions.Add(-1)

@@ -8,6 +8,7 @@ import (
 	"xtomp/internal/timers"
 	"xtomp/limits"
 	"xtomp/loop/internal/output"
+	"xtomp/loop/internal/realip"
 )
 
 // A state is how far a connection has come. It only ever rises.
@@ -27,10 +28,11 @@ const (
 // needs is in its pending work, which it holds for just that long.
 type Conn struct {
 	// What fan-out touches comes first, to share cache lines.
-	state state
-	dirty [bulk + 1]bool // it is waiting in that line
-	muted bool           // it gets no more deliveries
-	slack bool           // its socket filled only just now, and may take a little more
+	state    state
+	dirty    [bulk + 1]bool // it is waiting in that line
+	muted    bool           // it gets no more deliveries
+	screened bool           // faults are on: see screen.go
+	slack    bool           // its socket filled only just now, and may take a little more
 
 	web       bool // web_read_block and web_write_block apply
 	poked     bool
@@ -61,6 +63,8 @@ type Conn struct {
 
 // extra is the state that few connections ever need, and those keep to their end.
 type extra struct {
+	screen Screen
+	origin *realip.Origin
 	lag    *lag
 	recent *recentTargets
 	hoard  *hoard
@@ -94,6 +98,19 @@ func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
 		d.host.Wake()
 	}
 	return c
+}
+
+// SetOrigin lets a proxy say where the connection really comes from. The
+// socket's RemoteAddr must be the origin's.
+func (c *Conn) SetOrigin(o *realip.Origin) { c.needExtra().origin = o }
+
+// forward takes the value of X-Forwarded-For, if it comes from a proxy. It
+// refuses a client whose address has too many connections.
+func (c *Conn) forward(list string) *limits.Error {
+	if c.extra == nil || c.extra.origin == nil {
+		return nil
+	}
+	return c.extra.origin.Forward(list)
 }
 
 // Received takes input from the socket, and may overwrite it.

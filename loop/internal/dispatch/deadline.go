@@ -57,7 +57,7 @@ func (c *Conn) checkDeadlines() {
 	case passed(c.beatDeadline()):
 		c.beaten = d.now
 		if c.out.Empty() {
-			c.beat()
+			c.beatDue()
 		}
 	}
 	c.schedule()

@@ -15,6 +15,7 @@
 //
 // The other files, by subject:
 //
+//   - Faults for testing clients: screen.go.
 //   - A loop: dispatcher.go, inbox.go, roster.go, group.go, configure.go, drain.go.
 //   - A connection: conn.go, pending.go, connect.go, websocket.go, deadline.go, close.go.
 //   - Its other frames: subscribe.go, subscriptions.go, unsubscribe.go, ack.go,

@@ -181,6 +181,9 @@ func (s *subscription) overflow(cast *mail.Cast) bool {
 // push adds a run to the output of a subscriber who is not muted.
 func (s *subscription) push(r *output.Run, p priority) {
 	c := s.conn
+	if c.screened {
+		s.showScreen(r)
+	}
 	grew := c.out.Push(r, &s.Subscription)
 	c.markDirty(p)
 	if grew {

@@ -42,7 +42,13 @@ func (c *Conn) flush() {
 }
 
 func (c *Conn) write() {
-	n, err := c.d.writer.Write(&c.out, c.socket)
+	var n int
+	var err error
+	if c.screened {
+		n, err = c.extra.screen.WriteOutput(&c.d.writer, &c.out)
+	} else {
+		n, err = c.d.writer.Write(&c.out, c.socket)
+	}
 	if n > 0 {
 		c.wrote = c.d.now
 	}

@@ -140,7 +140,9 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 		id, _ = f.Get("receipt")
 		err = cmp.Or(err, route.CheckLength("receipt", id))
 	}
-	if err == nil {
+	if err == nil && c.screened {
+		err = c.handleScreened(f, &has)
+	} else if err == nil {
 		err = c.handle(f, has)
 	}
 	if err == errWait {

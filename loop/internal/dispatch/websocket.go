@@ -92,7 +92,11 @@ func (c *Conn) upgrade(in []byte) []byte {
 	switch answer.Outcome {
 	case ws.Accepted:
 		c.ws.upgrade, c.ws.decoder.Mode, c.out.Framing = nil, answer.Mode, output.WebSocket|output.Framing(answer.Mode)
-		return in[n:]
+		err := c.forward(answer.ForwardedFor)
+		if err == nil {
+			return in[n:]
+		}
+		c.fail(1, err)
 	case ws.Refused:
 		c.finish(end{at: 1, reason: reason.HTTP, cause: answer.Reason})
 	default:

@@ -78,6 +78,12 @@ type Cancel struct {
 // An Abandon gives back the message that a cancelled consumer was left to finish.
 type Abandon struct{ *Consumer }
 
+// A Withheld is [dest.Table.Withhold].
+type Withheld struct {
+	*Consumer
+	ID uint64
+}
+
 // A Part is messages in a row that a transaction has for one destination. It is
 // the owner's from a [Reserve] until that is answered, and for good after a
 // [Commit] or an [Unreserve].
@@ -115,6 +121,7 @@ func (Leave) request()     {}
 func (Consume) request()   {}
 func (Written) request()   {}
 func (Cancel) request()    {}
+func (Withheld) request()  {}
 func (Abandon) request()   {}
 func (Reserve) request()   {}
 func (Commit) request()    {}

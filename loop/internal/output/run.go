@@ -13,6 +13,7 @@ package output
 import (
 	"bytes"
 	"slices"
+	"time"
 	"unicode/utf8"
 	"unsafe"
 
@@ -26,6 +27,8 @@ type Run struct {
 	msgs  []dest.Message
 	size  int    // the bytes of their Data
 	lease *Lease // nil if the garbage collector is all it needs
+	// Queued is when it was added to an output. Only faults set it.
+	Queued time.Duration
 	// Replayed marks history, which goes at the socket's pace and so does not
 	// count toward max_pending.
 	Replayed bool

@@ -47,19 +47,27 @@ func (w *Writer) Forget() { w.rendering.forget() }
 
 // Write makes at most one call on the socket, and returns how many bytes it took.
 func (w *Writer) Write(q *Queue, socket Socket) (int, error) {
+	if q.wary {
+		return w.write(q, socket, cautiousWrite)
+	}
+	return w.write(q, socket, largestWrite)
+}
+
+// prepare brings to the front of a queue what is to be written next.
+func (w *Writer) prepare(q *Queue) {
 	if q.stale || q.back != nil {
 		q.sweepFront(w.Work)
 		q.promote(w.Work)
 	}
+}
+
+func (w *Writer) write(q *Queue, socket Socket, most int) (int, error) {
+	w.prepare(q)
 	if q.front.Len() == 0 {
 		return 0, nil
 	}
-	r, most := &w.rendering, largestWrite
-	if q.wary {
-		most = cautiousWrite
-	}
-	r.encodings, r.markFirst, w.Encodings.effort = &w.Encodings, w.MarkFirstDeliveries, 0
-	n, err := socket.Write(r.render(q, most))
+	r := &w.rendering
+	n, err := socket.Write(w.render(q, most))
 	w.Work.Spend(CallEffort + r.size/32 + w.Encodings.effort)
 	w.Counts.Writes++
 	w.Counts.BytesOut += uint64(n)
@@ -76,6 +84,12 @@ func (w *Writer) Write(q *Queue, socket Socket) (int, error) {
 	w.written(q, frames)
 	q.wary = q.Blocked || q.wary && !q.Empty()
 	return n, err
+}
+
+func (w *Writer) render(q *Queue, most int) [][]byte {
+	r := &w.rendering
+	r.encodings, r.markFirst, w.Encodings.effort = &w.Encodings, w.MarkFirstDeliveries, 0
+	return r.render(q, most)
 }
 
 // written takes frames that are wholly written off a queue.

@@ -127,6 +127,8 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 	case mail.Cancel:
 		fitWindow(r.Consumer, -r.Unwritten)
 		o.Table.Cancel(&r.Consumer.Consumer, r.Partial, r.Finishing)
+	case mail.Withheld:
+		o.Table.Withhold(&r.Consumer.Consumer, r.ID)
 	case mail.Abandon:
 		o.Table.Cancel(&r.Consumer.Consumer, true, false)
 	case mail.Reserve:

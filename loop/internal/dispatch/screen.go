@@ -1,0 +1,143 @@
+package dispatch
+
+import (
+	"time"
+
+	"xtomp/dest"
+	"xtomp/frame"
+	"xtomp/internal/reason"
+	"xtomp/limits"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/output"
+)
+
+// A Screen has a say in each frame of a connection. Only a broker with faults on
+// has any, and this file is all that a session knows of those.
+type Screen interface {
+	// Admit judges a frame from the client, or refuses it. Until Handled is
+	// called, each further call is for that same frame.
+	Admit(*frame.Frame) (Verdict, *limits.Error)
+	// Handled ends the frame, unless it asks for it to be handled again.
+	Handled() (again bool)
+	// Expect is told of messages that the client is to acknowledge.
+	Expect([]dest.Message)
+	// WriteOutput takes the place of [output.Writer.Write].
+	WriteOutput(*output.Writer, *output.Queue) (int, error)
+	// Beats returns how many heart-beats to send for one that is due.
+	Beats() int
+}
+
+// A Verdict is what becomes of a frame from the client.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Pass        Verdict = iota
+	Wait                // it and those behind it wait for [Conn.Retry]
+	Drop                // it has no effect and no receipt
+	Unreceipted         // it has its effect and no receipt
+)
+
+// SetScreen must come before any input.
+func (c *Conn) SetScreen(s Screen) { c.screened, c.needExtra().screen = true, s }
+
+// handleScreened is handle for a connection with a screen. It may withdraw the frame's receipt.
+func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
+	screen := c.extra.screen
+	verdict, err := screen.Admit(f)
+	switch verdict {
+	case Wait:
+		return errWait
+	case Pass, Unreceipted:
+		err = c.handle(f, *has)
+	}
+	if err != nil {
+		return err
+	}
+	again := screen.Handled()
+	if again {
+		c.poke()
+		return errWait
+	}
+	has.receipt = has.receipt && verdict == Pass
+	return nil
+}
+
+// showScreen comes before a run is added to the output of a connection with a screen.
+func (s *subscription) showScreen(r *output.Run) {
+	r.Queued = s.conn.d.now
+	if s.Acks && len(r.Messages()) > 0 {
+		s.conn.extra.screen.Expect(r.Messages())
+	}
+}
+
+// beatDue sends a heart-beat, or what a screen makes of it.
+func (c *Conn) beatDue() {
+	beats := 1
+	if c.screened {
+		beats = c.extra.screen.Beats()
+	}
+	for range beats {
+		c.beat()
+	}
+}
+
+// Session returns the connection's id.
+func (c *Conn) Session() uint64 { return c.id }
+
+// User returns the name that the client proved, if any.
+func (c *Conn) User() string {
+	if c.identity == nil {
+		return ""
+	}
+	return c.identity.User
+}
+
+// Retry takes up the input and the output that a screen has held back. A turn must follow.
+func (c *Conn) Retry() {
+	c.poke()
+	c.Writable()
+}
+
+// Cut ends the connection with an ERROR, in place of the messages in its output.
+func (c *Conn) Cut(err *limits.Error) { c.cut(err) }
+
+// Sever ends the connection with neither an ERROR nor a WebSocket close frame.
+func (c *Conn) Sever(cause string) {
+	c.finish(end{at: c.seq + 1, reason: reason.Fault, cause: cause})
+}
+
+// Withhold gives a message back to its queue, if it has one, although it will count as written.
+func (c *Conn) Withhold(sub *output.Subscription, id uint64) {
+	if sub.Progress != nil {
+		s := sub.Progress.Local.(*subscription)
+		s.tell(mail.Withheld{Consumer: s.consumer, ID: id})
+	}
+}
+
+// Clock reads the loop's clock, which is that of [output.Run.Queued].
+func (d *Dispatcher) Clock() time.Duration { return d.group.clock(d.host.Now()) }
+
+// TimeAt returns the time of day for a reading of [Dispatcher.Clock].
+func (d *Dispatcher) TimeAt(clock time.Duration) time.Time {
+	return d.group.start.Add(clock - d.group.clock(d.group.start))
+}
+
+// Skipped says that the host's clock has jumped forward. That was no silence of
+// the clients', so their deadlines move with it.
+func (d *Dispatcher) Skipped(by time.Duration) {
+	for c := range d.conns.all() {
+		c.opened, c.heard, c.wrote, c.beaten = c.opened+by, c.heard+by, c.wrote+by, c.beaten+by
+		if c.work != nil {
+			c.work.frameStart += by
+		}
+	}
+	d.alarm = 0
+	d.readClock()
+	d.host.Wake()
+}
+
+// Busy reports whether the loop has work that waits only for its turn.
+func (d *Dispatcher) Busy() bool {
+	return d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending()
+}

@@ -1,0 +1,78 @@
+package loop
+
+import (
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"xtomp/internal/startup"
+	"xtomp/loop/internal/dispatch"
+)
+
+// A rig is the [startup.Rig] of a broker with faults on and one loop.
+type rig struct {
+	b    *Broker
+	skew atomic.Int64 // how far the clock is ahead
+}
+
+// A skewedHost is a host with the rig's clock.
+type skewedHost struct {
+	dispatch.Host
+	rig *rig
+}
+
+func (h skewedHost) Now() time.Time { return h.Host.Now().Add(time.Duration(h.rig.skew.Load())) }
+
+// attachRig moves the clocks of a broker that is starting, if its options ask for a rig.
+func (b *Broker) attachRig(o startup.Options, hosts []dispatch.Host) {
+	if o.Rig == nil {
+		return
+	}
+	r := &rig{b: b}
+	r.skew.Store(int64(o.Skew))
+	for i, host := range hosts {
+		hosts[i] = skewedHost{host, r}
+	}
+	*o.Rig = r
+}
+
+func (r *rig) Dial() (net.Conn, error) { return r.b.dial(&arrival{unscreened: true}, "") }
+
+func (r *rig) Recorded() <-chan struct{} { return r.b.faults.Recorder.Grew() }
+
+func (r *rig) Advance(by time.Duration) {
+	r.Settle() // so that what has been sent is older than the jump
+	r.run(func(d *dispatch.Dispatcher) {
+		r.skew.Add(int64(by))
+		d.Skipped(by)
+	})
+	r.b.faults.Wake()
+	r.Settle()
+}
+
+func (r *rig) ResetAll() {
+	r.b.faults.ResetAll()
+	r.Settle()
+}
+
+// Settle gives up after a while, since clients can keep a loop busy for ever.
+func (r *rig) Settle() {
+	if r.b.hold() != nil {
+		return
+	}
+	defer r.b.running.RUnlock()
+	// A question is answered in the middle of a turn, so only the second sees all that the first one's did.
+	for round, idle := 0, 0; round < 1000 && idle < 2; round++ {
+		if idle++; slices.Contains(askLoops(r.b, (*dispatch.Dispatcher).Busy), true) {
+			idle = 0
+		}
+	}
+}
+
+func (r *rig) run(do func(*dispatch.Dispatcher)) {
+	if r.b.hold() == nil {
+		defer r.b.running.RUnlock()
+		r.b.tellLoops(do)
+	}
+}
