@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"xtomp/conf/internal/value"
+	"xtomp/internal/ws"
 	"xtomp/limits"
 )
 
@@ -120,7 +121,7 @@ func (c *Config) directives() []directive {
 		{inServer, "log_messages_dir", value.Text{To: &c.LogMessagesDir}, single},
 
 		{inServer, "websockets", value.Switch{To: &c.Websockets}, single},
-		{inServer, "websockets_origin", value.List{To: &c.WebsocketsOrigin, Tidy: tidyOrigin, Valid: validOrigin}, many},
+		{inServer, "websockets_origin", value.List{To: &c.WebsocketsOrigin, Tidy: ws.TidyOrigin, Valid: validOrigin}, many},
 		{inServer, "websockets_ping", value.Switch{To: &c.WebsocketsPing}, single},
 		{inServer, "websockets_compress", value.Switch{To: &c.WebsocketsCompress}, single},
 		{inServer, "sockjs", value.List{To: &c.SockJS, Tidy: tidyPrefix, Valid: validPrefix}, many},

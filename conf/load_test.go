@@ -124,20 +124,21 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 
 func TestSpellings(t *testing.T) {
 	for text, want := range map[string]string{
-		"timeout 010":                          "timeout 10s",
-		"timeout 1h30m":                        "timeout 90m",
-		"timeout 1.5S":                         "timeout 1500ms",
-		"timeout '1d 1h'":                      "timeout 25h",
-		"secret_timeout 250":                   "secret_timeout 250ms",
-		"max_headers 010":                      "max_headers 10",
-		"max_memory 1.5GiB":                    "max_memory 1536m",
-		"heart_beat_read Never":                "heart_beat_read none",
-		"compat Yes":                           "compat on",
-		"listen *:80 WEB":                      "listen 80 web",
-		"admin_listen 9":                       "admin_listen 127.0.0.1:9",
-		"read a.#; read b, c":                  `read "a.#" b c`,
-		`log_messages_dir 'a"b'`:               `log_messages_dir "a\"b"`,
-		"websockets_origin HTTPS://A.example/": "websockets_origin https://a.example",
+		"timeout 010":            "timeout 10s",
+		"timeout 1h30m":          "timeout 90m",
+		"timeout 1.5S":           "timeout 1500ms",
+		"timeout '1d 1h'":        "timeout 25h",
+		"secret_timeout 250":     "secret_timeout 250ms",
+		"max_headers 010":        "max_headers 10",
+		"max_memory 1.5GiB":      "max_memory 1536m",
+		"heart_beat_read Never":  "heart_beat_read none",
+		"compat Yes":             "compat on",
+		"listen *:80 WEB":        "listen 80 web",
+		"admin_listen 9":         "admin_listen 127.0.0.1:9",
+		"read a.#; read b, c":    `read "a.#" b c`,
+		`log_messages_dir 'a"b'`: `log_messages_dir "a\"b"`,
+		"websockets_origin file:// https://a.example:443": "websockets_origin file:// https://a.example",
+		"websockets_origin HTTPS://A.example/":            "websockets_origin https://a.example",
 	} {
 		if got := parse(t, server(text+";")).String(); !strings.Contains(got, " "+want+";\n") {
 			t.Errorf("%s was not read as %s:\n%s", text, want, got)

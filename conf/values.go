@@ -12,6 +12,7 @@ import (
 
 	"xtomp/conf/internal/value"
 	"xtomp/internal/logging"
+	"xtomp/internal/ws"
 	"xtomp/limits"
 )
 
@@ -196,16 +197,8 @@ func validTarget(name string) error {
 	return validName(name)
 }
 
-// tidyOrigin spells an origin as browsers send it.
-func tidyOrigin(origin string) string {
-	return strings.TrimRight(strings.ToLower(origin), "/ ")
-}
-
 func validOrigin(origin string) error {
-	if origin == "*" || origin == "null" {
-		return nil
-	}
-	if u, err := url.Parse(origin); err != nil || u.Host == "" || !strings.EqualFold(u.Scheme+"://"+u.Host, origin) {
+	if !ws.ValidOrigin(origin) {
 		return fmt.Errorf(`must list origins such as https://example.org, with no path, or be "*"; %.60q is not one`, hideUserinfo(origin))
 	}
 	return nil
