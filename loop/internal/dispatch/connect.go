@@ -34,9 +34,6 @@ func (c *Conn) connect(f *frame.Frame) *limits.Error {
 	if err != nil {
 		return err
 	}
-	if c.ws == nil && t.version == frame.V10 {
-		c.out.Framing = output.LineFeed
-	}
 	login, _ := f.Get("login")
 	passcode, _ := f.Get("passcode")
 	authorization, present := f.Get("Authorization")
@@ -106,6 +103,9 @@ func (c *Conn) welcome(t terms, identity *auth.Identity) *limits.Error {
 		return err
 	}
 	c.state, c.out.Version = open, t.version
+	if c.ws == nil && t.version == frame.V10 {
+		c.out.Framing = output.LineFeed
+	}
 	c.beatEvery, c.patience = t.send/2, time.Duration(min(float64(t.receive)*settings.HeartBeatGrace, float64(route.Forever)))
 	if c.out.Framing&output.SockJS != 0 && t.send == 0 {
 		c.beatEvery, c.ws.ownBeats = ws.SockJSBeatInterval, true

@@ -81,3 +81,15 @@ func (f Framing) keeps(s *Subscription) bool {
 	special := func(c rune) bool { return c == '"' || c == '\\' || c < ' ' && c != '\n' }
 	return f&SockJS == 0 || !s.Binary && !strings.ContainsFunc(s.Prefix, special)
 }
+
+// oweLineFeed makes the line feed that is left of a message the first thing to write.
+func (q *Queue) oweLineFeed() {
+	e := entry{run: newReplies(), to: 1}
+	e.run.msgs[0].Data, e.run.size = append(e.run.msgs[0].Data, lineFeed...), len(lineFeed)
+	q.offset = 0
+	q.count(&e, e.run.size)
+	q.front.Push(e)
+	for range q.front.Len() - 1 {
+		q.front.Push(q.front.Pop())
+	}
+}

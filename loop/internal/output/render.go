@@ -47,6 +47,14 @@ func (r *rendering) forget() {
 	r.entries = r.entries[:0]
 }
 
+// lengthOf returns the length of one of the frames.
+func (r *rendering) lengthOf(i int) int {
+	if i == 0 {
+		return r.ends[0]
+	}
+	return r.ends[i] - r.ends[i-1]
+}
+
 // render returns about so many bytes from the front of the output, less what
 // is written already. The frames are always rendered whole.
 func (r *rendering) render(q *Queue, most int) [][]byte {

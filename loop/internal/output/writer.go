@@ -82,6 +82,11 @@ func (w *Writer) write(q *Queue, socket Socket, most int) (int, error) {
 		q.offset -= r.ends[frames-1]
 	}
 	w.written(q, frames)
+	if q.Blocked && q.Framing == LineFeed && q.Unfinished() != nil && r.lengthOf(frames) == q.offset+len(lineFeed) {
+		// The client has the whole message, so a queue must not take it back.
+		w.written(q, 1)
+		q.oweLineFeed()
+	}
 	q.wary = q.Blocked || q.wary && !q.Empty()
 	return n, err
 }

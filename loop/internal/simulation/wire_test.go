@@ -13,13 +13,14 @@ import (
 // A wire turns what the broker writes to one socket back into frames. It sees
 // bytes as the kernel takes them, which may be long before the client does.
 type wire struct {
-	c       *client
-	handle  func(*frame.Frame)
-	parser  frame.Parser
-	begun   bool
-	dialect dialect
-	pending []byte // an unfinished HTTP response or WebSocket frame
-	last    bool   // nothing may follow
+	c            *client
+	handle       func(*frame.Frame)
+	parser       frame.Parser
+	begun        bool
+	dialect      dialect
+	pending      []byte // an unfinished HTTP response or WebSocket frame
+	last         bool   // nothing may follow
+	owesLineFeed bool   // a frame of STOMP 1.0 has just ended
 }
 
 type dialect int
@@ -102,6 +103,13 @@ func (w *wire) unframe() bool {
 
 func (w *wire) parse(data []byte) (frames int) {
 	for len(data) > 0 {
+		if w.owesLineFeed {
+			if data[0] != '\n' {
+				w.c.failf("got %.80q where a line feed must follow a frame", data)
+			}
+			data, w.owesLineFeed = data[1:], false
+			continue
+		}
 		if w.last {
 			w.c.failf("got %.80q after its last frame", data)
 		}
@@ -121,7 +129,7 @@ func (w *wire) parse(data []byte) (frames int) {
 		if f.Command == frame.Connected {
 			w.parser.Version = versions[header(f, "version")]
 		}
-		w.last = f.Command == frame.Error
+		w.last, w.owesLineFeed = f.Command == frame.Error, w.dialect == plain && w.parser.Version == frame.V10
 		w.handle(f)
 	}
 	return frames
