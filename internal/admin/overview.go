@@ -24,6 +24,8 @@ func (s *Server) health(*http.Request) (any, error) {
 	switch link, clustered := s.link(); {
 	case !clustered:
 		return health{Status: "ok"}, nil
+	case len(link.Troubles) > 0:
+		return health{"degraded", "refusing"}, nil
 	case link.Connected:
 		return health{"ok", "connected"}, nil
 	default:
@@ -74,10 +76,11 @@ type overview struct {
 }
 
 type clusterLink struct {
-	Connected  bool   `json:"connected"`
-	Server     string `json:"server,omitempty"`
-	Reconnects uint64 `json:"reconnects"`
-	Error      string `json:"error,omitempty"`
+	Connected  bool     `json:"connected"`
+	Server     string   `json:"server,omitempty"`
+	Reconnects uint64   `json:"reconnects"`
+	Error      string   `json:"error,omitempty"`
+	Troubles   []string `json:"troubles,omitempty"`
 }
 
 func (s *Server) overview(*http.Request) (any, error) {
@@ -92,7 +95,7 @@ func (s *Server) overview(*http.Request) (any, error) {
 		Discarded: t.Discarded, Logged: t.Logged, Unlogged: t.Unlogged, BytesIn: t.BytesIn, BytesOut: t.BytesOut,
 	}
 	if link, clustered := s.link(); clustered {
-		o.Cluster = &clusterLink{link.Connected, link.Server, link.Reconnects, link.Error}
+		o.Cluster = &clusterLink{link.Connected, link.Server, link.Reconnects, link.Error, link.Troubles}
 	}
 	return o, err
 }

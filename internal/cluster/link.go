@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -15,27 +14,36 @@ import (
 
 	"xtomp/conf"
 	"xtomp/internal/uplink"
-	"xtomp/limits"
 )
 
-func newLink(cfg *conf.Cluster, log zerolog.Logger, ackWait time.Duration) (uplink.Link, error) {
+func newLink(cfg *conf.Cluster, log zerolog.Logger, ackWait, idleLife time.Duration) (uplink.Link, error) {
 	options, err := connectOptions(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("cluster: %w", err)
 	}
 	l := &link{
-		cfg: *cfg, options: options, names: namespace(cfg.Name), ackWait: ackWait,
-		log: log, trouble: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
+		cfg: *cfg, options: options, names: namespace(cfg.Name), ackWait: ackWait, idleLife: idleLife,
+		log: log, sampled: sampled(log),
 		changed: make(chan struct{}), nudge: make(chan struct{}, 1), watches: map[string]*watch{},
-		status: uplink.Status{Error: "not connected yet"},
+		status: uplink.Status{Error: "not connected yet"}, preparing: make(chan struct{}, 16), inUse: map[durable]int{},
 	}
+	l.troubles.log = sampled(log)
 	l.out.origin = rand.Uint64()
 	l.closing, l.close = context.WithCancel(context.Background())
 	return l, nil
 }
 
-// patience bounds each wait for NATS.
-const patience = 5 * time.Second
+// sampled returns a log that takes only a few lines at a time.
+func sampled(log zerolog.Logger) zerolog.Logger {
+	return log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second})
+}
+
+const (
+	// patience bounds each wait for NATS.
+	patience = 5 * time.Second
+	// retryAfter is how long to leave what NATS has refused.
+	retryAfter = time.Second
+)
 
 // A link is an [uplink.Link] over NATS.
 type link struct {
@@ -44,8 +52,11 @@ type link struct {
 	names   namespace
 	// ackWait is how long the messages of a node that has fallen silent stay with it.
 	ackWait time.Duration
-	log     zerolog.Logger
-	trouble zerolog.Logger // for what can happen as often as messages come
+	// idleLife is how long JetStream keeps a filter value's consumer that nobody uses.
+	idleLife time.Duration
+	log      zerolog.Logger
+	sampled  zerolog.Logger // for what can happen as often as messages come
+	troubles troubles
 
 	node  uplink.Node
 	epoch string
@@ -54,24 +65,30 @@ type link struct {
 
 	closing context.Context
 	close   context.CancelFunc
-	users   sync.WaitGroup // sends and lanes, which end before the last session
+	users   sync.WaitGroup // sends and consumers, which end before the last session
 	keeper  sync.WaitGroup
 	nudge   chan struct{} // tells the keeper that watches have changed
+
+	preparing chan struct{} // a semaphore, since JetStream drops a flood of API requests
+	reaping   sync.Mutex
+	measuring atomic.Bool // there are shared queues
 
 	mu      sync.Mutex    // never held while waiting for NATS
 	session *session      // nil while NATS is away
 	changed chan struct{} // closed and replaced when session changes
 	status  uplink.Status
-	ever    bool // it has had a session
+	ever    bool            // it has had a session
+	inUse   map[durable]int // by this node's open consumers
 
 	watches    map[string]*watch // by subject
 	subscribed bool              // the keeper is there to act on the next two
 	unsettled  []string          // subjects that may need subscribing or unsubscribing
-	waiting    []func()          // for that to be confirmed
+	waiting    []watcher         // for that to be confirmed
 }
 
 func (l *link) Start(node uplink.Node, epoch string) {
 	l.node, l.epoch = node, epoch
+	l.watches[l.replySubject()] = &watch{users: 1}
 	_, tried := l.current()
 	l.keeper.Go(l.keep)
 	select {
@@ -89,7 +106,11 @@ func (l *link) Close() {
 func (l *link) Status() uplink.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.status
+	status := l.status
+	if status.Connected {
+		status.Troubles = l.troubles.list()
+	}
+	return status
 }
 
 // current returns the session, if there is one, and a channel that closes when that changes.
@@ -104,13 +125,13 @@ func (l *link) current() (*session, <-chan struct{}) {
 // buffered, and its subscriptions resume with no sign of what they missed.
 func (l *link) keep() {
 	const shortest, longest = 20 * time.Millisecond, time.Second
-	var discovered []string
+	var known discovery
 	for pause := shortest; l.closing.Err() == nil; pause = min(2*pause, longest) {
-		s, err := l.connect(strings.Join(slices.Concat(l.cfg.URL, discovered), ","))
+		s, err := l.connectToAny(known)
 		if err == nil {
 			began := time.Now()
 			err = l.serve(s)
-			if discovered = s.discovered(l.cfg.URL); time.Since(began) > longest {
+			if known = s.discovery(l.cfg.URL); time.Since(began) > longest {
 				pause = shortest
 			}
 		}
@@ -126,16 +147,18 @@ func (l *link) keep() {
 func (l *link) serve(s *session) error {
 	var pump sync.WaitGroup
 	pump.Go(func() { l.receive(s) })
+	pump.Go(func() { l.measure(s) })
 	defer pump.Wait()
 	defer s.conn.Close()
 	defer l.stopWatching()
 
+	// The inboxes come first, so that watches cannot use up max_subscriptions.
+	noInboxes := s.openInboxes()
+	retry := time.NewTicker(retryAfter)
+	defer retry.Stop()
 	// The flag goes ahead of the first message that could follow the gap.
 	l.startWatching()
 	l.node.Gap("")
-	if _, err := s.conn.ChanSubscribe(l.names.replies(l.epoch)+"*", s.arrivals); err != nil {
-		return s.cause(err)
-	}
 	for first := true; ; first = false {
 		if err := l.settleWatches(s); err != nil {
 			return s.cause(err)
@@ -143,8 +166,20 @@ func (l *link) serve(s *session) error {
 		if first {
 			l.setSession(s, nil)
 		}
+		var due <-chan time.Time
+		if len(s.refused) > 0 || noInboxes != nil {
+			due = retry.C
+		}
 		select {
 		case <-l.nudge:
+		case <-due:
+			l.retryWatches(s)
+			if noInboxes != nil && l.measuring.Load() {
+				l.troubles.flash("inboxes", 2*retryAfter, fmt.Sprintf("Shared queues cannot work, since NATS refuses their inbox: %v.", noInboxes))
+				if noInboxes = s.openInboxes(); noInboxes == nil {
+					return errors.New("NATS now allows an inbox, and the client library needs a new connection to make one")
+				}
+			}
 		case <-s.alive.Done():
 			return s.cause(nats.ErrConnectionClosed)
 		case <-l.closing.Done():
@@ -177,11 +212,6 @@ func (l *link) setSession(s *session, cause error) {
 	if s != nil {
 		l.log.Info().Str("server", s.server).Str("cluster", l.cfg.Name).Msg("connected to NATS")
 	} else if l.closing.Err() == nil && cause.Error() != was.Error {
-		l.trouble.Warn().Err(cause).Msg("NATS is away; shared destinations refuse messages until it is back")
+		l.sampled.Warn().Err(cause).Msg("NATS is away; shared destinations refuse messages until it is back")
 	}
-}
-
-// away is the refusal for a SEND that NATS did not confirm.
-func away(cause any) *limits.Error {
-	return limits.General.Errorf("the destination is shared, and NATS did not confirm the message: %q", fmt.Sprint(cause))
 }

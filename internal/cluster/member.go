@@ -15,15 +15,15 @@ import (
 // A Member is one broker's place in its cluster, if it has one. The zero value
 // is ready to use.
 type Member struct {
-	ackWait time.Duration // in place of the default, for tests
-	link    uplink.Link
+	ackWait, idleLife time.Duration // in place of the defaults, for tests
+	link              uplink.Link
 }
 
 // Join returns the option that lets a broker serve its cluster block.
 func (m *Member) Join() loop.Option {
 	return func(o *startup.Options) {
 		o.NewLink = func(cfg *conf.Cluster, log zerolog.Logger) (_ uplink.Link, err error) {
-			m.link, err = newLink(cfg, log, cmp.Or(m.ackWait, 10*time.Second))
+			m.link, err = newLink(cfg, log, cmp.Or(m.ackWait, 10*time.Second), cmp.Or(m.idleLife, time.Hour))
 			return m.link, err
 		}
 	}

@@ -87,6 +87,9 @@ func (n namespace) patterns(name string) []string {
 // replies returns the start of the subjects for one node's temporary queues.
 func (n namespace) replies(epoch string) string { return n.prefix("r") + escape(epoch) + "." }
 
+// nowhere returns a subject that no broker listens to.
+func (n namespace) nowhere() string { return n.prefix("x") + "x" }
+
 // queue returns the start of a queue's subjects, which end with a filter value.
 func (n namespace) queue(name string) string { return n.prefix("q") + escape(name) + "." }
 
@@ -95,8 +98,16 @@ func (n namespace) stream(name string) string {
 	return "xtomp_" + string(n) + "_" + label(name, string(n)+"."+name)
 }
 
-// consumer returns the name of the consumer for one filter value of a queue.
-func consumer(filter string) string {
+// queueName undoes queue, for any of the queue's subjects.
+func (n namespace) queueName(subject string) (name string, ok bool) {
+	rest, found := strings.CutPrefix(subject, n.prefix("q"))
+	token, _, _ := strings.Cut(rest, ".")
+	name, ok = unescape(token)
+	return name, found && ok
+}
+
+// durableName returns the name of JetStream's consumer for one filter value of a queue.
+func durableName(filter string) string {
 	if filter == "" {
 		return "all"
 	}

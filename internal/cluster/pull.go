@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,11 +10,12 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"xtomp/internal/uplink"
 )
 
-// A pull is a lane's request for messages. The client library's own consumers
+// A pull is a consumer's request for messages. The client library's own consumers
 // keep a buffer full, and cannot bound both messages and bytes.
 type pull struct {
 	wanted          bool // the node has asked, and not been told of the end
@@ -21,7 +23,8 @@ type pull struct {
 	brought         bool // it has had a message
 
 	state   pullState
-	ensured bool // the consumer is known to exist
+	ensured bool // the durable is known to exist
+	allowed pullLimits
 	// withdrawn is set while JetStream may still have a request that nobody listens for.
 	withdrawn bool
 	timer     *time.Timer
@@ -43,121 +46,146 @@ const (
 const (
 	// pullLife is how long JetStream keeps a request.
 	pullLife = 3 * time.Second
-	// mostPulled is the room in arrivals, less some for statuses.
-	mostPulled = 1024
+	// One request is for at most so many messages. Filter values may be many,
+	// and each needs room for a whole request.
+	mostPulled, mostFiltered = 1024, 128
 )
 
+// pullLimits are the most that one request may ask for. bytes may be 0, for no limit.
+type pullLimits struct {
+	messages, bytes int
+	life            time.Duration
+}
+
+// limitsOf lowers the consumer's own limits to those of its durable, which
+// JetStream takes from the server's, such as max_request_batch.
+func (c *consumer) limitsOf(cfg jetstream.ConsumerConfig) pullLimits {
+	return pullLimits{
+		messages: min(c.mostPulled(), cmp.Or(cfg.MaxRequestBatch, mostPulled)),
+		bytes:    cfg.MaxRequestMaxBytes,
+		life:     min(pullLife, cmp.Or(cfg.MaxRequestExpires, pullLife)),
+	}
+}
+
+func (c *consumer) mostPulled() int {
+	if c.filter != "" {
+		return mostFiltered
+	}
+	return mostPulled
+}
+
 // request asks JetStream for what the node wants, if it has not done so.
-func (n *lane) request() {
-	p := &n.pull
-	if !p.wanted || p.state != idle || n.on == nil {
+func (c *consumer) request() {
+	p := &c.pull
+	if !p.wanted || p.state != idle || c.on == nil {
 		return
 	}
-	err := n.prepare()
+	err := c.prepare()
 	if err == nil {
 		p.serial++
-		p.messages = min(p.messages, mostPulled)
-		err = n.on.conn.PublishRequest(
-			"$JS.API.CONSUMER.MSG.NEXT."+n.names.stream(n.queue.Name)+"."+consumer(n.filter), p.inbox+strconv.Itoa(p.serial),
-			fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, p.messages, p.bytes, pullLife))
+		p.messages, p.bytes = min(p.messages, p.allowed.messages), min(p.bytes, cmp.Or(p.allowed.bytes, p.bytes))
+		err = c.on.conn.PublishRequest(
+			"$JS.API.CONSUMER.MSG.NEXT."+c.names.stream(c.queue.Name)+"."+durableName(c.filter), p.inbox+strconv.Itoa(p.serial),
+			fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, p.messages, p.bytes, p.allowed.life))
 	}
 	if err != nil {
-		if n.on.alive.Err() == nil && n.closing.Err() == nil {
-			n.trouble.Warn().Str("queue", n.queue.Name).Str("cause", n.explain(n.queue, err).Cause).Msg("cannot consume from the shared queue yet")
+		if c.on.alive.Err() == nil && c.closing.Err() == nil {
+			c.troubles.begin(c, fmt.Sprintf("The consumers of %q wait, since JetStream does not serve them: %s.", c.queue.Name, describe(err)))
 		}
-		n.rest(time.Second)
+		c.rest(retryAfter)
 		return
 	}
-	p.state = requested
+	c.troubles.end(c)
+	p.state, c.active = requested, time.Now()
 	p.timer.Reset(pullLife + time.Second)
 }
 
-func (n *lane) prepare() (err error) {
-	p, s := &n.pull, n.on
+// prepare makes sure of the durable, and of a subscription for its messages.
+func (c *consumer) prepare() (err error) {
+	const statuses = 16
+	p, s := &c.pull, c.on
 	if !p.ensured {
-		ctx, cancel := context.WithTimeout(s.alive, patience)
-		defer cancel()
-		defer context.AfterFunc(n.closing, cancel)()
-		if err := n.ensureConsumer(ctx, s, n.queue, n.filter); err != nil {
+		cfg, err := c.ensureDurable(s)
+		if err != nil {
 			return err
 		}
-		p.ensured = true
+		p.ensured, p.allowed = true, c.limitsOf(cfg)
 	}
 	if p.sub == nil {
-		p.inbox, p.arrivals = s.conn.NewInbox()+".", make(chan *nats.Msg, mostPulled+16)
-		p.sub, err = s.conn.ChanSubscribe(p.inbox+"*", p.arrivals)
+		p.inbox, p.arrivals = s.conn.NewInbox()+".", make(chan *nats.Msg, c.mostPulled()+statuses)
+		p.sub, err = s.subscribe(p.inbox+"*", p.arrivals)
 	}
 	return err
 }
 
-func (n *lane) rest(d time.Duration) {
-	n.pull.state, n.pull.ensured = resting, false
-	n.pull.timer.Reset(d)
+func (c *consumer) rest(d time.Duration) {
+	c.pull.state, c.pull.ensured = resting, false
+	c.pull.timer.Reset(d)
 }
 
 // expire ends a rest, or a request that JetStream has not ended as it should.
-func (n *lane) expire() {
-	if p := &n.pull; p.state == requested {
-		n.interrupt()
+func (c *consumer) expire() {
+	if p := &c.pull; p.state == requested {
+		c.interrupt()
 		p.ensured = false
 	}
-	n.pull.state = idle
+	c.pull.state = idle
 }
 
 // forgetPull follows a change of session. What came and was not taken comes again.
-func (n *lane) forgetPull() {
-	p := &n.pull
+func (c *consumer) forgetPull() {
+	p := &c.pull
 	p.state, p.ensured, p.sub, p.arrivals = idle, false, nil, nil
 }
 
 // interrupt withdraws a request, which JetStream drops once nobody listens for
 // its messages. Draining keeps those that are already on their way.
-func (n *lane) interrupt() {
-	p := &n.pull
+func (c *consumer) interrupt() {
+	p := &c.pull
 	if p.state == requested {
 		drained := make(chan struct{}, 1)
 		p.sub.SetClosedHandler(func(string) { signal(drained) })
 		if p.sub.Drain() == nil {
 			select {
 			case <-drained:
-			case <-n.on.alive.Done():
+			case <-c.on.alive.Done():
 			case <-time.After(patience):
 			}
 		}
 		p.state, p.sub, p.withdrawn = idle, nil, true
 	}
 	if p.wanted {
-		n.take(nil, true)
+		c.take(nil, true)
 	}
 }
 
 // sweep has JetStream forget a withdrawn request, as it does when asked about the
 // consumer. Otherwise it tries that request with the first message handed back,
 // which then goes behind the others.
-func (n *lane) sweep() {
-	if n.pull.withdrawn && n.on != nil {
-		n.pull.withdrawn = false
-		ctx, cancel := context.WithTimeout(n.on.alive, time.Second)
+func (c *consumer) sweep() {
+	if c.pull.withdrawn && c.on != nil {
+		c.pull.withdrawn = false
+		ctx, cancel := context.WithTimeout(c.on.alive, time.Second)
 		defer cancel()
-		_, _ = n.on.jetStream.Consumer(ctx, n.names.stream(n.queue.Name), consumer(n.filter)) // only order is at stake
+		_, _ = c.on.jetStream.Consumer(ctx, c.names.stream(c.queue.Name), durableName(c.filter)) // only order is at stake
 	}
 }
 
-func (n *lane) unsubscribe() {
-	if sub := n.pull.sub; sub != nil {
+func (c *consumer) unsubscribe() {
+	if sub := c.pull.sub; sub != nil {
 		_ = sub.Unsubscribe() // it fails only with the connection
 	}
 }
 
 // take passes on a message, if there is one, and all that have come behind it.
-func (n *lane) take(m *nats.Msg, ended bool) {
-	p := &n.pull
-	var loans []uplink.Loan
+func (c *consumer) take(m *nats.Msg, ended bool) {
+	p := &c.pull
+	var leases []uplink.Lease
 	for more := len(p.arrivals); ; more-- {
 		switch {
 		case m == nil:
 		case m.Reply == "":
-			ended = n.readStatus(m) || ended
+			ended = c.readStatus(m) || ended
 		default:
 			p.messages, p.brought = p.messages-1, true
 			if p.bytes > 0 {
@@ -165,7 +193,7 @@ func (n *lane) take(m *nats.Msg, ended bool) {
 				ended = ended || p.bytes <= 0
 			}
 			ended = ended || p.messages <= 0
-			loans = n.lend(m, loans)
+			leases = c.lease(m, leases)
 		}
 		if more == 0 {
 			break
@@ -173,8 +201,8 @@ func (n *lane) take(m *nats.Msg, ended bool) {
 		m = <-p.arrivals
 	}
 	if !p.wanted { // stragglers from a request that had seemed over
-		for _, loan := range loans {
-			n.settle([]uplink.Outcome{{Token: loan.Token, Returned: true}}, nil)
+		for _, lease := range leases {
+			c.settle([]uplink.Outcome{{Token: lease.Token, Returned: true}}, nil)
 		}
 		return
 	}
@@ -183,14 +211,14 @@ func (n *lane) take(m *nats.Msg, ended bool) {
 			p.state = idle
 		}
 	}
-	if ended || len(loans) > 0 {
-		n.pulled(loans, ended)
+	if ended || len(leases) > 0 {
+		c.pulled(leases, ended)
 	}
 }
 
 // readStatus reports whether a status ends the node's pull.
-func (n *lane) readStatus(m *nats.Msg) (ended bool) {
-	p := &n.pull
+func (c *consumer) readStatus(m *nats.Msg) (ended bool) {
+	p := &c.pull
 	if p.state != requested || m.Subject != p.inbox+strconv.Itoa(p.serial) {
 		return false
 	}
@@ -198,25 +226,28 @@ func (n *lane) readStatus(m *nats.Msg) (ended bool) {
 	case strings.Contains(description, "MaxBytes") && !p.brought:
 		p.state, p.messages, p.bytes = idle, 1, 0 // one message always fits
 		return false
+	case status == "400" || strings.HasPrefix(description, "Exceeded") || strings.Contains(description, "push based"):
+		c.troubles.flash("pulls", 2*retryAfter, fmt.Sprintf("The consumers of %q wait, since JetStream refuses to send them messages: %s.", c.queue.Name, description))
+		c.rest(retryAfter / 4)
 	case status != "408" && !strings.Contains(description, "MaxBytes") && description != "Batch Completed":
-		n.rest(100 * time.Millisecond) // the consumer is gone, or has a new leader
+		c.rest(100 * time.Millisecond) // the consumer is gone, or has a new leader
 	}
 	return true
 }
 
-// lend opens a message. One that it cannot read stays in the stream, for a
+// lease opens a message. One that it cannot read stays in the stream, for a
 // later release or an operator.
-func (n *lane) lend(m *nats.Msg, loans []uplink.Loan) []uplink.Loan {
+func (c *consumer) lease(m *nats.Msg, leases []uplink.Lease) []uplink.Lease {
 	e, err := open(m.Data)
 	if err == nil && len(e.messages) > 1 {
 		err = errMalformed
 	}
 	meta, unknown := metadata(m.Reply)
 	if err = errors.Join(err, unknown); err != nil {
-		n.trouble.Error().Err(err).Str("stream", meta.Stream).Uint64("sequence", meta.Sequence.Stream).Msg("skipped a message of a shared queue")
-		_ = n.on.conn.Publish(m.Reply, verdict(uplink.Outcome{Returned: true, Delay: time.Minute}))
-		return loans
+		c.sampled.Error().Err(err).Str("stream", meta.Stream).Uint64("sequence", meta.Sequence.Stream).Msg("skipped a message of a shared queue")
+		_ = c.on.conn.Publish(m.Reply, acknowledgement(uplink.Outcome{Returned: true, Delay: time.Minute}))
+		return leases
 	}
-	n.held[m.Reply] = time.Now()
-	return append(loans, uplink.Loan{Message: e.messages[0], Token: m.Reply, Earlier: int(min(meta.NumDelivered, 1<<30)) - 1})
+	c.held[m.Reply] = time.Now()
+	return append(leases, uplink.Lease{Message: e.messages[0], Token: m.Reply, Earlier: int(min(meta.NumDelivered, 1<<30)) - 1})
 }

@@ -267,3 +267,15 @@ func TestTheLargestMessageStillFitsAsADeadLetter(t *testing.T) {
 	c.Write(stomptest.Encode("NACK", "", ack(c.Message(body)), "requeue:false"))
 	b.Connect().Subscribe("0", "/queue/dead").Message(body)
 }
+
+func TestEveryNodeShowsTheWholeDepth(t *testing.T) {
+	a, b, _ := pair(t, queues)
+	a.Connect().SendEach("/queue/q.1", "1", "2", "3")
+	a.Connect().Subscribe("0", "/queue/q.1", "ack:client", "prefetch-count:1").Message("1")
+	for _, node := range []broker{a, b} {
+		eventually(t, "the depth is JetStream's", func() bool {
+			queue, err := node.Destination("/queue/q.1")
+			return err == nil && queue.Depth == 3
+		})
+	}
+}

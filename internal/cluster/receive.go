@@ -38,12 +38,12 @@ func (l *link) receive(s *session) {
 		case m := <-s.arrivals:
 			e, err := open(m.Data)
 			if err != nil {
-				l.trouble.Warn().Err(err).Str("subject", m.Subject).Msg("dropped a message from NATS")
+				l.sampled.Warn().Err(err).Str("subject", m.Subject).Msg("dropped a message from NATS")
 			}
 			if token, isReply := strings.CutPrefix(m.Subject, replies); !isReply {
 				l.receiveTopic(m, e)
 			} else if name, ok := unescape(token); ok && err == nil && !l.node.Reply(name, e.messages) {
-				l.trouble.Warn().Msg("replies come from NATS faster than they can be delivered; some were dropped")
+				l.sampled.Warn().Msg("replies come from NATS faster than they can be delivered; some were dropped")
 			}
 		}
 	}
@@ -56,6 +56,10 @@ func (l *link) receiveTopic(m *nats.Msg, e envelope) {
 	w := l.watchOf(m.Sub.Subject)
 	if !ok || w == nil {
 		return
+	}
+	if w.lapsed.Swap(false) {
+		literal, _ := l.names.topicName(m.Sub.Subject) // "" for a wildcard
+		l.node.Gap(literal)
 	}
 	if len(e.messages) == 0 {
 		l.flag(topic)
@@ -76,7 +80,7 @@ func (l *link) receiveTopic(m *nats.Msg, e envelope) {
 	}
 	in.last.set(key, broken)
 	l.flag(topic)
-	l.trouble.Warn().Str("topic", topic).Msg("messages come from NATS faster than they can be fanned out; some were dropped")
+	l.sampled.Warn().Str("topic", topic).Msg("messages come from NATS faster than they can be fanned out; some were dropped")
 }
 
 // flag reports a gap, unless it has just done so: the node's mail must stay bounded.

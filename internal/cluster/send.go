@@ -53,7 +53,7 @@ func (l *link) send(s *session, shipments []uplink.Shipment) (taken int, err *li
 
 // broadcast publishes to topics and temporary queues.
 func (l *link) broadcast(s *session, shipments []uplink.Shipment) (taken int, refusal *limits.Error) {
-	complaint := s.conn.LastError()
+	mark := s.complaints.mark()
 	var subjects []string
 	for i := 0; i < len(shipments) && refusal == nil; i++ {
 		out := &shipments[i]
@@ -71,7 +71,7 @@ func (l *link) broadcast(s *session, shipments []uplink.Shipment) (taken int, re
 		return 0, away(s.cause(err))
 	}
 	for i, subject := range subjects {
-		if err := s.forbidden(subject, complaint); err != nil {
+		if err := s.complaints.ofPublish(subject, mark); err != nil {
 			return taken, away(err)
 		}
 		taken += len(shipments[i].Messages)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,14 +22,21 @@ import (
 type session struct {
 	conn      *nats.Conn
 	jetStream jetstream.JetStream
+	names     namespace
 	server    string
+	tlsName   string
 	// batches is set if the server can stop a run of messages at its first refusal.
 	batches bool
 	alive   context.Context
 	// arrivals has every subscription's messages, in the order they came.
 	arrivals chan *nats.Msg
 
-	subscriptions map[string]*nats.Subscription // by subject; the keeper's own
+	complaints complaints
+	answers    answers
+
+	// These are the keeper's own, by subject.
+	subscriptions map[string]*nats.Subscription
+	refused       map[string]*refusedWatch
 
 	mu      sync.Mutex
 	streams recent[string, *stream] // by queue
@@ -62,24 +70,39 @@ func connectOptions(cfg *conf.Cluster) ([]nats.Option, error) {
 	return options, nil
 }
 
-func (l *link) connect(urls string) (*session, error) {
+// A discovery is what the last session learned of the NATS cluster.
+type discovery struct {
+	urls []string
+	// tlsName is the name that the last server's certificate was checked against.
+	tlsName string
+}
+
+// connectToAny tries every known server. NATS announces the others by their
+// addresses, which their certificates seldom name, so those get a second try
+// under the name that the last server had.
+func (l *link) connectToAny(known discovery) (*session, error) {
+	s, err := l.connect(slices.Concat(l.cfg.URL, known.urls))
+	if err == nil || known.tlsName == "" || len(known.urls) == 0 {
+		return s, err
+	}
+	return l.connect(known.urls, nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12, ServerName: known.tlsName}))
+}
+
+func (l *link) connect(urls []string, more ...nats.Option) (*session, error) {
 	alive, end := context.WithCancel(context.Background())
-	conn, err := nats.Connect(urls, append(slices.Clone(l.options),
+	s := &session{alive: alive, names: l.names}
+	conn, err := nats.Connect(strings.Join(urls, ","), slices.Concat(l.options, more, []nats.Option{
 		nats.ClosedHandler(func(*nats.Conn) { end() }),
-		nats.ErrorHandler(func(_ *nats.Conn, sub *nats.Subscription, err error) {
-			if errors.Is(err, nats.ErrSlowConsumer) && !strings.HasPrefix(sub.Subject, nats.InboxPrefix) {
-				l.node.Gap("")
-			}
-			l.trouble.Warn().Err(err).Msg("NATS reports a fault")
-		}),
-	)...)
+		nats.ErrorHandler(func(conn *nats.Conn, sub *nats.Subscription, err error) { l.hear(s, conn, sub, err) }),
+	})...)
 	if err != nil {
 		end()
 		return nil, err
 	}
-	s := &session{
-		conn: conn, alive: alive, server: conn.ConnectedAddr(),
-		arrivals: make(chan *nats.Msg, 1<<16), subscriptions: map[string]*nats.Subscription{},
+	s.conn, s.server, s.arrivals = conn, conn.ConnectedAddr(), make(chan *nats.Msg, 1<<16)
+	s.subscriptions, s.refused = map[string]*nats.Subscription{}, map[string]*refusedWatch{}
+	if state, err := conn.TLSConnectionState(); err == nil {
+		s.tlsName = state.ServerName
 	}
 	s.jetStream, _ = jetstream.New(conn) // only its options can fail
 	var major, minor int
@@ -88,27 +111,63 @@ func (l *link) connect(urls string) (*session, error) {
 	return s, nil
 }
 
-// discovered returns the other servers of the NATS cluster. Like the client
+// discovery returns the other servers of the NATS cluster. Like the client
 // library, it gives them the scheme and the login of a configured one.
-func (s *session) discovered(configured []string) (urls []string) {
+func (s *session) discovery(configured []string) discovery {
+	known := discovery{tlsName: s.tlsName}
 	like, err := url.Parse(configured[0])
 	for _, found := range s.conn.DiscoveredServers() {
 		if err == nil && like.Host != "" {
 			_, like.Host, _ = strings.Cut(found, "://")
 			found = like.String()
 		}
-		urls = append(urls, found)
+		known.urls = append(known.urls, found)
 	}
-	return urls
+	return known
 }
 
-// flush returns once the server has all that was written. If it does not
-// answer, the session ends, lest it later deliver what has been refused.
+// flush returns once the server has all that was written, and its complaints
+// about that have been heard. If it does not answer, the session ends, lest it
+// later deliver what has been refused.
 func (s *session) flush() error {
 	err := s.conn.FlushTimeout(patience)
+	if err == nil {
+		err = s.awaitComplaints()
+	}
 	if err != nil {
 		s.conn.Close()
 	}
+	return err
+}
+
+// subscribe returns a subscription that the server is known to have.
+func (s *session) subscribe(subject string, arrivals chan *nats.Msg) (*nats.Subscription, error) {
+	return s.confirmed(func() (*nats.Subscription, error) { return s.conn.ChanSubscribe(subject, arrivals) })
+}
+
+func (s *session) confirmed(subscribe func() (*nats.Subscription, error)) (*nats.Subscription, error) {
+	mark := s.complaints.mark()
+	sub, err := subscribe()
+	if err != nil {
+		return nil, err
+	}
+	if err = s.flush(); err == nil {
+		err = s.complaints.ofSubscription(sub.Subject, mark)
+	}
+	if err != nil {
+		_ = sub.Unsubscribe() // it fails only with the connection
+		return nil, err
+	}
+	return sub, nil
+}
+
+// openInboxes makes the two subscriptions that JetStream's answers come to.
+func (s *session) openInboxes() error {
+	// The client library makes its own at the first request, and never again.
+	_, _ = s.conn.Request(s.names.nowhere(), nil, time.Nanosecond)
+	inbox := s.conn.NewInbox() + "."
+	s.answers.inbox.Store(&inbox)
+	_, err := s.confirmed(func() (*nats.Subscription, error) { return s.conn.Subscribe(inbox+">", s.answers.route) })
 	return err
 }
 
@@ -118,16 +177,6 @@ func (s *session) cause(err error) error {
 		return fmt.Errorf("the connection to %s was lost: %w", s.server, last)
 	}
 	return err
-}
-
-// forbidden returns the server's complaint, if it is new and about this subject.
-// NATS drops a message that the account may not publish, and confirms the flush.
-func (s *session) forbidden(subject string, before error) error {
-	//nolint:errorlint // each complaint is a new value
-	if err := s.conn.LastError(); err != before && errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), `"`+subject+`"`) {
-		return err
-	}
-	return nil
 }
 
 // recent is a map that remembers at least the last recentSize keys that were

@@ -4,8 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -26,7 +25,7 @@ func (l *link) store(s *session, q uplink.Queue, msgs []uplink.Message) (stored 
 	for msgs, refusal = s.fitting(msgs, spare); stored < len(msgs); {
 		n, err := l.storeSome(s, st, msgs[stored:min(len(msgs), stored+batchMessages)])
 		if stored += n; err != nil {
-			return stored, l.explain(q, s.cause(err))
+			return stored, explain(q, s.cause(err))
 		}
 	}
 	return stored, refusal
@@ -36,106 +35,84 @@ func (l *link) store(s *session, q uplink.Queue, msgs []uplink.Message) (stored 
 // where it is certain that nothing was stored: when no stream was listening,
 // because it is choosing a leader or has been deleted.
 func (l *link) storeSome(s *session, st *stream, msgs []uplink.Message) (n int, err error) {
-	ctx, cancel := context.WithTimeout(s.alive, patience)
+	first := l.pack(st.queue, msgs[0])
+	ctx, cancel := s.attempt(l.names.stream(st.queue.Name), first.Subject)
 	defer cancel()
+	defer func() { err = causeOf(ctx, err) }()
 	for pause := 5 * time.Millisecond; ; pause *= 2 {
 		if err = l.ensure(ctx, s, st); err != nil {
 			return 0, err
 		}
-		if len(msgs) > 1 && st.batches.Load() {
+		batched := len(msgs) > 1 && st.batches.Load()
+		if batched {
 			n, err = l.storeBatch(ctx, s, st, msgs)
-		} else {
-			n, err = l.storeOne(ctx, s, st.queue, msgs[0])
 		}
-		if !errors.Is(err, nats.ErrNoResponders) {
+		if code := codeOf(err); !batched || code == tooManyBatches || code == batchesDisabled || code == idInProcess {
+			if n > 0 {
+				return n, nil
+			}
+			if err = storeOne(ctx, s, first); err == nil {
+				return 1, nil
+			}
+		}
+		if !errors.Is(err, nats.ErrNoResponders) || !sleep(ctx, pause) {
 			return n, err
 		}
 		st.ready.Store(false)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return 0, err
-		}
+	}
+}
+
+// sleep reports whether the time passed before the context ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 
 // An answer is any reply of JetStream to a message.
 type answer struct {
-	Type  string              `json:"type"` // set if it is not the last for a batch
-	Count int                 `json:"count"`
-	Error *jetstream.APIError `json:"error"`
+	Type      string              `json:"type"` // set if it is not the last for a batch
+	Count     int                 `json:"count"`
+	Sequence  uint64              `json:"seq"`
+	Duplicate bool                `json:"duplicate"`
+	Error     *jetstream.APIError `json:"error"`
 }
 
-func (l *link) storeOne(ctx context.Context, s *session, q uplink.Queue, m uplink.Message) (int, error) {
-	reply, err := s.conn.RequestMsgWithContext(ctx, l.pack(q, m))
-	if err != nil {
-		return 0, err
-	}
-	var a answer
-	if err := json.Unmarshal(reply.Data, &a); err != nil {
-		return 0, err
-	}
-	if a.Error != nil {
-		return 0, a.Error
-	}
-	return 1, nil
-}
-
-// storeBatch uses JetStream's fast batch publishing, in which a failure ends the
-// batch. Plain publishes that are sent ahead could be stored behind a refused one.
-// Each reply subject ends with: batch id, acks wanted, gap mode, position, operation.
-func (l *link) storeBatch(ctx context.Context, s *session, st *stream, msgs []uplink.Message) (int, error) {
-	const start, add, commit = 0, 1, 2
-	if err := acquire(ctx, st.storing); err != nil {
-		return 0, err
-	}
-	defer func() { <-st.storing }()
-	inbox := s.conn.NewInbox() // its last token serves as the id
-	replies, err := s.conn.SubscribeSync(inbox + ".>")
-	if err != nil {
-		return 0, err
-	}
-	defer replies.Unsubscribe() //nolint:errcheck // it fails only with the connection
-
-	for i := range msgs {
-		m, operation := l.pack(st.queue, msgs[i]), add
-		switch i {
-		case 0:
-			operation = start
-		case len(msgs) - 1:
-			operation = commit
-		}
-		m.Reply = fmt.Sprintf("%s.%d.fail.%d.%d.$FI", inbox, batchMessages, i+1, operation)
-		if err := s.conn.PublishMsg(m); err != nil {
-			return 0, err
-		}
-	}
-	return awaitBatch(ctx, replies, len(msgs))
-}
-
-func awaitBatch(ctx context.Context, replies *nats.Subscription, size int) (int, error) {
-	var refusal error
-	for begun := false; ; begun = true {
+// storeOne works around NATS 2.10, where a replicated stream remembers the id of
+// a message that it has refused, and calls the next try a duplicate of nothing:
+// of sequence 0. If that answer stays, the message gets the next id of a series
+// that every node knows. After the last it goes with no id, since a repeat is
+// better than a loss.
+func storeOne(ctx context.Context, s *session, m *nats.Msg) error {
+	const series, settling = 8, 100 * time.Millisecond
+	id := m.Header.Get(jetstream.MsgIDHeader)
+	for doubts := 0; ; {
 		var a answer
-		reply, err := replies.NextMsgWithContext(ctx)
+		reply, err := s.conn.RequestMsgWithContext(ctx, m)
 		if err == nil {
 			err = json.Unmarshal(reply.Data, &a)
 		}
 		switch {
-		case errors.Is(err, nats.ErrNoResponders) && begun:
-			return 0, errors.New("the stream went away in the middle of a batch")
 		case err != nil:
-			return 0, err
-		case a.Type == "err" && a.Error != nil:
-			refusal = a.Error
-		case a.Type != "":
-		case a.Count > 0:
-			return min(a.Count, size), refusal
-		case refusal != nil: // the messages behind the refused one are being turned away
+			return err
+		case a.Error != nil && a.Error.ErrorCode == idInProcess:
+			sleep(ctx, settling)
+			continue
 		case a.Error != nil:
-			return 0, a.Error
+			return a.Error
+		case !a.Duplicate || a.Sequence > 0:
+			return nil
+		}
+		switch doubts++; {
+		case doubts%2 == 1: // its twin may be on the way to the other replicas
+			sleep(ctx, settling)
+		case doubts/2 < series:
+			m.Header.Set(jetstream.MsgIDHeader, id+"."+strconv.Itoa(doubts/2))
 		default:
-			return 0, errors.New("JetStream ended a batch with nothing stored")
+			m.Header.Del(jetstream.MsgIDHeader)
 		}
 	}
 }
@@ -158,33 +135,4 @@ func (l *link) pack(q uplink.Queue, m uplink.Message) *nats.Msg {
 		out.Header = nats.Header{jetstream.MsgIDHeader: {digest(string(id))}}
 	}
 	return out
-}
-
-// The codes of JetStream's errors that mean there is no room.
-const (
-	accountFull  = 10002
-	serverFull   = 10023
-	streamsLimit = 10027
-	storeFailed  = 10077 // also for other causes
-)
-
-func (l *link) explain(q uplink.Queue, err error) *limits.Error {
-	var refused *jetstream.APIError
-	switch {
-	case errors.Is(err, context.Canceled):
-		return away("the connection was lost")
-	case errors.Is(err, context.DeadlineExceeded):
-		return away(fmt.Sprintf("JetStream did not answer within %v", patience))
-	case errors.Is(err, nats.ErrNoResponders):
-		return away("JetStream is not running; start nats-server with --jetstream")
-	case !errors.As(err, &refused):
-	case refused.ErrorCode == storeFailed && strings.Contains(refused.Description, "maximum messages"):
-		return limits.QueueFull.Errorf("%q has no room under the %d of max_messages", q.Name, q.MaxMessages)
-	case refused.ErrorCode == storeFailed && strings.Contains(refused.Description, "maximum"),
-		refused.ErrorCode == accountFull, refused.ErrorCode == serverFull:
-		return limits.QueueFull.Errorf("JetStream has no room for %q: %q", q.Name, refused.Description)
-	case refused.ErrorCode == streamsLimit:
-		return limits.DestinationFull.Errorf("JetStream allows no stream for %q: %q", q.Name, refused.Description)
-	}
-	return away(err)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -13,9 +14,10 @@ import (
 
 // A stream is what a session knows of one queue's stream.
 type stream struct {
-	queue   uplink.Queue // the settings that it was checked against
-	ready   atomic.Bool
-	batches atomic.Bool
+	queue      uplink.Queue // the settings that it was checked against
+	ready      atomic.Bool
+	batches    atomic.Bool
+	replicated atomic.Bool
 	// Semaphores: one goroutine asks JetStream about it at a time, and few send
 	// it batches, since a stream drops what overflows its own buffer.
 	checking, storing chan struct{}
@@ -57,23 +59,66 @@ func (l *link) ensure(ctx context.Context, s *session, st *stream) error {
 	want := l.streamConfig(st.queue, s.batches)
 	found, err := s.jetStream.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if found, err = s.jetStream.CreateStream(ctx, want); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			found, err = s.jetStream.Stream(ctx, want.Name)
-		}
+		found, err = l.create(ctx, s, want)
 	}
 	if err != nil {
 		return err
 	}
 	have := found.CachedInfo().Config
-	if want = l.revise(found.CachedInfo(), want); have.MaxMsgs != want.MaxMsgs || have.Duplicates != want.Duplicates ||
+	want = l.revise(found.CachedInfo(), want)
+	if have.MaxMsgs != want.MaxMsgs || have.Duplicates != want.Duplicates ||
 		have.AllowBatchPublish != want.AllowBatchPublish {
 		if _, err := s.jetStream.UpdateStream(ctx, want); err != nil {
 			return err
 		}
 	}
 	st.batches.Store(s.batches && want.AllowBatchPublish)
+	st.replicated.Store(want.Replicas > 1)
 	st.ready.Store(true)
 	return nil
+}
+
+// create makes a stream, unless another node has just done so.
+func (l *link) create(ctx context.Context, s *session, cfg jetstream.StreamConfig) (jetstream.Stream, error) {
+	made, err := s.jetStream.CreateStream(ctx, cfg)
+	if codeOf(err) == sizeRequired {
+		if cfg.MaxBytes, err = l.defaultSize(ctx, s); err != nil {
+			return nil, err
+		}
+		if made, err = s.jetStream.CreateStream(ctx, cfg); err == nil {
+			l.sampled.Info().Str("stream", cfg.Name).Int64("max_bytes", cfg.MaxBytes).
+				Msg("the NATS account requires a size for each stream; edit the stream to choose another")
+		}
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return s.jetStream.Stream(ctx, cfg.Name)
+	}
+	return made, err
+}
+
+// defaultSize chooses a stream's size where the account requires one. JetStream
+// reserves all of it, so it leaves room for other queues.
+func (l *link) defaultSize(ctx context.Context, s *session) (int64, error) {
+	const most, queues = 64 << 20, 16
+	account, err := s.jetStream.AccountInfo(ctx)
+	if err != nil {
+		return 0, err
+	}
+	allowed := account.Limits
+	if tier, ok := account.Tiers["R"+strconv.Itoa(l.cfg.Replicas)]; ok {
+		allowed = tier.Limits
+	}
+	total, each := allowed.MaxStore, allowed.StoreMaxStreamBytes
+	if l.cfg.Storage == "memory" {
+		total, each = allowed.MaxMemory, allowed.MemoryMaxStreamBytes
+	}
+	size := int64(most)
+	for _, limit := range []int64{total / queues, each} {
+		if limit > 0 {
+			size = min(size, limit)
+		}
+	}
+	return size, nil
 }
 
 func (l *link) streamConfig(q uplink.Queue, batches bool) jetstream.StreamConfig {
@@ -100,37 +145,10 @@ func (l *link) revise(info *jetstream.StreamInfo, want jetstream.StreamConfig) j
 	cfg.Duplicates, cfg.AllowBatchPublish = want.Duplicates, cfg.AllowBatchPublish || want.AllowBatchPublish
 	// JetStream meets a lower limit by deleting the oldest messages.
 	if lower := want.MaxMsgs > 0 && (cfg.MaxMsgs < 0 || want.MaxMsgs < cfg.MaxMsgs); lower && info.State.Msgs > uint64(want.MaxMsgs/2) {
-		l.trouble.Warn().Str("stream", cfg.Name).Int64("max_messages", cfg.MaxMsgs).
+		l.sampled.Warn().Str("stream", cfg.Name).Int64("max_messages", cfg.MaxMsgs).
 			Msg("the queue keeps its higher max_messages, since it holds too much for the new one")
 	} else {
 		cfg.MaxMsgs = want.MaxMsgs
 	}
 	return cfg
-}
-
-// ensureConsumer creates the consumer that all nodes share for one filter value.
-func (l *link) ensureConsumer(ctx context.Context, s *session, q uplink.Queue, filter string) error {
-	// A lane may be older than a reload, so it leaves a stream's limits to senders.
-	name := l.names.stream(q.Name)
-	_, err := s.jetStream.Consumer(ctx, name, consumer(filter))
-	switch {
-	case errors.Is(err, jetstream.ErrConsumerNotFound):
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		st := s.streamOf(q)
-		st.ready.Store(false)
-		if err := l.ensure(ctx, s, st); err != nil {
-			return err
-		}
-	default:
-		return err
-	}
-	cfg := jetstream.ConsumerConfig{
-		Durable: consumer(filter), FilterSubject: l.names.queue(q.Name) + escape(filter),
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: l.ackWait, MaxAckPending: -1, MaxDeliver: -1,
-	}
-	if filter != "" {
-		cfg.InactiveThreshold = time.Hour // values come and go; their messages stay
-	}
-	_, err = s.jetStream.CreateOrUpdateConsumer(ctx, name, cfg)
-	return err
 }

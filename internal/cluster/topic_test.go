@@ -11,6 +11,7 @@ import (
 
 	"xtomp/internal/stomptest"
 	"xtomp/internal/uplink"
+	"xtomp/limits"
 )
 
 func TestTopicReachesEveryNodeOnceAndInOrder(t *testing.T) {
@@ -221,6 +222,8 @@ type crowdedNode chan string
 
 func (n crowdedNode) Gap(topic string) { n <- "gap in " + topic }
 
+func (n crowdedNode) Measured(map[string]uplink.Depth) {}
+
 func (n crowdedNode) Reply(string, []uplink.Message) bool { return false }
 
 func (n crowdedNode) Publish(topic string, msgs []uplink.Message, gap bool) bool {
@@ -238,7 +241,7 @@ func (n crowdedNode) Publish(topic string, msgs []uplink.Message, gap bool) bool
 func TestWhatANodeHasNoRoomForIsAGap(t *testing.T) {
 	t.Parallel()
 	n := startNATS(t)
-	l, err := newLink(stomptest.Config(t, "cluster {"+urls(n.clients)+"}").Cluster, zerolog.Nop(), testAckWait)
+	l, err := newLink(stomptest.Config(t, "cluster {"+urls(n.clients)+"}").Cluster, zerolog.Nop(), testAckWait, time.Hour)
 	must(t, err)
 	node := make(crowdedNode, 16)
 	l.Start(node, "1")
@@ -257,7 +260,7 @@ func TestWhatANodeHasNoRoomForIsAGap(t *testing.T) {
 		}
 	}
 	expect("gap in ")
-	l.Watch("/topic/t", func() { node <- "watching" })
+	l.Watch("/topic/t", func(*limits.Error) { node <- "watching" })
 	expect("watching")
 	n.broker(topics).Connect().SendEach("/topic/t", "1", "x", "x", "x", "2", "3")
 	// It is flagged at once for other publishers' messages, and again where it ends.

@@ -23,14 +23,17 @@ type Link interface {
 	// is told how many messages were taken, and why the next was not.
 	Send(shipments []Shipment, done func(taken int, err *limits.Error))
 	// Watch asks for the topics that a name or wildcard matches, and may bring
-	// others. A final ">" also covers the directories below.
-	Watch(pattern string, done func())
+	// others. A final ">" also covers the directories below. done is told if the
+	// cluster refused, and the link then asks again until Unwatch.
+	Watch(pattern string, done func(refusal *limits.Error))
 	// Unwatch undoes one Watch.
 	Unwatch(pattern string)
 	// Open returns this node's access to the messages of a queue that have this
 	// filter value. What a pull brings goes to pulled, the last of it with ended.
-	Open(q Queue, filter string, pulled func(loans []Loan, ended bool)) Lane
-	// Close hands back every loan and waits until nothing of the link is left.
+	Open(q Queue, filter string, pulled func(leases []Lease, ended bool)) Consumer
+	// Measure has the link call [Node.Measured] from now on.
+	Measure()
+	// Close hands back every lease and waits until nothing of the link is left.
 	Close()
 }
 
@@ -43,18 +46,23 @@ type Node interface {
 	Reply(name string, msgs []Message) bool
 	// Gap says that messages of a topic may have been missed; "" is every topic.
 	Gap(topic string)
+	// Measured gives the depth of every queue that is not empty, by name.
+	Measured(depths map[string]Depth)
 }
 
-// A Lane lends a node messages of a queue. Its calls take effect in order.
-type Lane interface {
+// A Consumer fetches a queue's messages for a node. Its calls take effect in order.
+type Consumer interface {
+	// Check finds out whether the cluster refuses this consumer. Being out of
+	// reach is no refusal.
+	Check(done func(refusal *limits.Error))
 	// Pull asks for at most so many messages and bytes, though one message
 	// always fits. The last pull must have ended.
 	Pull(messages, bytes int)
 	// Interrupt ends a pull early.
 	Interrupt()
-	// Settle ends loans. done may be nil.
+	// Settle ends leases. done may be nil.
 	Settle(outcomes []Outcome, done func())
-	// Close hands back what is still on loan.
+	// Close hands back what is still leased.
 	Close()
 }
 
@@ -68,6 +76,17 @@ type Status struct {
 	Reconnects uint64
 	// Error says why it is not connected.
 	Error string
+	// Troubles has a sentence for each thing that the cluster keeps refusing,
+	// where no client could be told.
+	Troubles []string
+}
+
+// A Depth is what the cluster holds for one queue.
+type Depth struct {
+	// Messages includes the Unacknowledged ones, which some node has fetched.
+	Messages, Unacknowledged int
+	// Oldest is when the oldest of them was stored.
+	Oldest time.Time
 }
 
 // A Kind says what a shipment is for.
@@ -98,18 +117,18 @@ type Queue struct {
 	DedupWindow  time.Duration
 }
 
-// A Loan is a queue's message that no other node gets until it is settled, or
+// A Lease is a queue's message that no other node gets until it is settled, or
 // this node falls silent.
-type Loan struct {
+type Lease struct {
 	Message
-	// Token names the loan in its [Outcome].
+	// Token names the lease in its [Outcome].
 	Token string
-	// Earlier counts the times that the message was lent before.
+	// Earlier counts the times that the message was fetched before.
 	Earlier int
 }
 
-// An Outcome ends a loan. The message leaves its queue unless it is Returned,
-// in which case it is lent again after Delay.
+// An Outcome ends a lease. The message leaves its queue unless it is Returned,
+// in which case it can be fetched again after Delay.
 type Outcome struct {
 	Token    string
 	Returned bool

@@ -16,14 +16,15 @@ func walk[T any](o *Owner, all iter.Seq[T], visit func(T), done func()) {
 }
 
 // Walk visits the owner's destinations.
-func (o *Owner) Walk(visit func(dest.Status), done func()) { walk(o, o.Table.All(), visit, done) }
+func (o *Owner) Walk(visit func(dest.Status), done func()) { walk(o, o.all, visit, done) }
 
 // Status describes a destination, even if a template has yet to make it.
 func (o *Owner) Status(name string) dest.Status {
-	if status, ok := o.Table.Status(name); ok {
-		return status
+	status, ok := o.Table.Status(name)
+	if !ok {
+		status = dest.Status{Name: name, Rule: o.Settings.Rule([]byte(name))}
 	}
-	return dest.Status{Name: name, Rule: o.Settings.Rule([]byte(name))}
+	return o.withRemote(status)
 }
 
 // Purge deletes what waits at a destination, but no more messages than it has

@@ -46,6 +46,8 @@ type Owner struct {
 	Settings *route.Settings
 	// Now is the time of the last [Owner.Advance].
 	Now time.Duration
+	// Remotes has the borrowed queues whose far ends hold anything, by name.
+	Remotes map[string]Remote
 
 	// accepted and discarded count the messages that never reached the table.
 	accepted, discarded uint64

@@ -93,7 +93,7 @@ func (o *Owner) SurveyStats(done func([]Stat)) {
 			delete(all.byName, name)
 		}
 	}
-	candidates := o.Table.All()
+	candidates := o.all
 	if !hasTemplateStats(s) {
 		candidates = o.declared
 	}
@@ -105,7 +105,7 @@ func (o *Owner) SurveyStats(done func([]Stat)) {
 // declared yields the owner's destinations that the configuration names exactly.
 func (o *Owner) declared(yield func(dest.Status) bool) {
 	for _, c := range o.Settings.Destinations {
-		if status, ok := o.Table.Status(c.Name); ok && !yield(status) {
+		if status, ok := o.Table.Status(c.Name); ok && !yield(o.withRemote(status)) {
 			return
 		}
 	}

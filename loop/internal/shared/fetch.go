@@ -15,15 +15,18 @@ import (
 // asks the cluster for no more than the local consumers have room for.
 type pullConsumer struct {
 	pullKey
-	upstream          uplink.Lane
+	upstream          uplink.Consumer
 	consumers, leases int
 	asked             int  // messages that the pull under way may still bring
 	pulling           bool // until the link says that the pull has ended
-	account           memory.Account
+	starved           bool // it is waiting for memory
+	charge            *charge
+	account           memory.Account // for the leases
+	confirmation
 
 	touched  bool
 	outcomes []uplink.Outcome
-	waiting  []*request // for the cluster to hear of those
+	settling []*request // wait for the cluster to hear of those
 }
 
 type pullKey struct{ name, filter string }
@@ -32,6 +35,7 @@ type pullKey struct{ name, filter string }
 type lease struct {
 	from  *pullConsumer
 	token string
+	size  int
 }
 
 const (
@@ -43,28 +47,53 @@ const (
 	retryAfter = time.Second
 )
 
-// enter follows each consumer that the table adds.
-func (s *Owner) enter(c *mail.Consumer) {
+// consume adds a consumer, and makes the current request wait until the cluster
+// is known to serve it.
+func (s *Owner) consume(c mail.Consume) (err *limits.Error) {
 	key := pullKey{c.Name, c.Filter}
 	p := s.pullers[key]
 	if p == nil {
 		p = &pullConsumer{pullKey: key, account: memory.Open(s.Memory, limits.Stored)}
-		s.pullers[key] = p
-		p.account.Add(pullCost)
-		queue := queueOf(c.Name, s.Settings.Lookup([]byte(c.Name)))
-		p.upstream = s.link.Open(queue, c.Filter, func(fetched []uplink.Loan, ended bool) {
-			inMail := memory.Open(s.Memory, limits.Working)
-			for i := range fetched {
-				inMail.Add(len(fetched[i].Text) + leaseCost)
-			}
-			s.post(func() {
-				defer inMail.Close()
-				s.store(p, fetched, ended)
-			})
-		})
+		if p.charge, err = s.admit(pullCost); err != nil {
+			return err
+		}
+	}
+	if err = s.Grant(c); err != nil {
+		if p.upstream == nil {
+			s.refund(p.charge)
+		}
+		return err
+	}
+	if p.upstream == nil {
+		s.open(p)
 	}
 	p.consumers++
 	s.touch(p)
+	ask := s.await(&p.confirmation)
+	if ask {
+		p.upstream.Check(func(refusal *limits.Error) {
+			s.post(func() {
+				s.touch(p)
+				s.confirm(&p.confirmation, refusal)
+			})
+		})
+	}
+	return nil
+}
+
+func (s *Owner) open(p *pullConsumer) {
+	s.pullers[p.pullKey] = p
+	queue := queueOf(p.name, s.Settings.Lookup([]byte(p.name)))
+	p.upstream = s.link.Open(queue, p.filter, func(fetched []uplink.Lease, ended bool) {
+		inMail := memory.Open(s.Memory, limits.Working)
+		for i := range fetched {
+			inMail.Add(len(fetched[i].Text) + leaseCost)
+		}
+		s.post(func() {
+			inMail.Close()
+			s.store(p, fetched, ended)
+		})
+	})
 }
 
 // exit follows the Cancel of each consumer. What was fetched for it goes back,
@@ -93,19 +122,22 @@ func (s *Owner) touch(p *pullConsumer) {
 // involve makes the current request's receipts wait until the cluster knows
 // what has happened at a pull consumer.
 func (s *Owner) involve(p *pullConsumer) {
-	if r, n := s.current, len(p.waiting); r != nil && (n == 0 || p.waiting[n-1] != r) {
+	if r, n := s.current, len(p.settling); r != nil && (n == 0 || p.settling[n-1] != r) {
 		r.waits++
-		p.waiting = append(p.waiting, r)
+		p.settling = append(p.settling, r)
 	}
 	s.touch(p)
 }
 
 // store puts what a pull brought into the local queue.
-func (s *Owner) store(p *pullConsumer, fetched []uplink.Loan, ended bool) {
-	name, room := []byte(p.name), len(fetched)
-	if s.draining || p.consumers == 0 {
+func (s *Owner) store(p *pullConsumer, fetched []uplink.Lease, ended bool) {
+	name, room, delay := []byte(p.name), len(fetched), time.Duration(0)
+	switch {
+	case s.draining || p.consumers == 0:
 		room = 0
-	} else if room > p.asked { // the pull was for a consumer that has gone
+	case s.overdrawn(): // many pulls have been answered at once
+		room, delay = 0, retryAfter
+	case room > p.asked: // the pull was for a consumer that has gone
 		room, _ = s.Table.Room(p.name, p.filter, room)
 	}
 	p.asked, p.pulling, p.leases = p.asked-len(fetched), !ended, p.leases+len(fetched)
@@ -119,21 +151,30 @@ func (s *Owner) store(p *pullConsumer, fetched []uplink.Loan, ended bool) {
 	s.Work.Spend(30 * len(fetched))
 	s.Number(b.Messages)
 	for i, m := range b.Messages {
-		s.leases[m.ID] = lease{p, fetched[i].Token}
+		s.leases[m.ID] = lease{p, fetched[i].Token, len(m.Data)}
+		s.fetched += len(m.Data)
 	}
 
-	kept, delay := 0, time.Duration(0)
+	kept := 0
 	if room > 0 {
 		kept, _ = s.Table.Publish(name, b.Messages)
 	}
 	for _, m := range b.Messages[kept:] {
-		delete(s.leases, m.ID)
+		s.takeLease(m.ID)
 		delay = retryAfter
 	}
 	for _, unwanted := range fetched[kept:] {
 		s.endLease(p, uplink.Outcome{Token: unwanted.Token, Returned: true, Delay: delay})
 	}
 	s.carryOut()
+}
+
+// takeLease forgets the lease of a message that is not in the local queue.
+func (s *Owner) takeLease(id uint64) (l lease, ok bool) {
+	l, ok = s.leases[id]
+	delete(s.leases, id)
+	s.fetched -= l.size
+	return l, ok
 }
 
 func (s *Owner) endLease(p *pullConsumer, outcome uplink.Outcome) {
@@ -151,11 +192,10 @@ func (s *Owner) collect() {
 	}
 	effects.DeadLetters = slices.DeleteFunc(effects.DeadLetters, s.moveLetter)
 	for _, gone := range effects.Released {
-		l, ok := s.leases[gone.ID]
+		l, ok := s.takeLease(gone.ID)
 		if !ok {
 			continue // moveLetter has it
 		}
-		delete(s.leases, gone.ID)
 		s.endLease(l.from, uplink.Outcome{Token: l.token, Returned: gone.Returned, Delay: gone.Delay})
 	}
 	effects.Released = effects.Released[:0]
@@ -169,7 +209,7 @@ func (s *Owner) moveLetter(letter dest.DeadLetter) (taken bool) {
 	if !ok || to == nil || !to.Route.Shared {
 		return false
 	}
-	delete(s.leases, letter.From)
+	s.takeLease(letter.From)
 	s.sendOwn(to.Address, letter.Message, func(err *limits.Error) {
 		outcome := uplink.Outcome{Token: l.token}
 		if err != nil && err.Word == limits.General {
@@ -187,6 +227,7 @@ func (s *Owner) moveLetter(letter dest.DeadLetter) (taken bool) {
 func (s *Owner) report() (due time.Duration) {
 	if s.retryAt != 0 && s.retryAt <= s.Now {
 		for _, p := range s.starved {
+			p.starved = false
 			s.touch(p)
 		}
 		s.starved, s.retryAt = nil, 0
@@ -209,42 +250,65 @@ func (s *Owner) tend(p *pullConsumer) {
 		messages = 0
 	}
 	// The pull must end first, or what is handed back would come straight here again.
-	if p.pulling && p.asked > messages && (len(p.waiting) > 0 || s.draining) {
+	if p.pulling && p.asked > messages && (len(p.settling) > 0 || s.draining) {
 		p.asked = 0
 		p.upstream.Interrupt()
 	}
-	if waiting := p.waiting; len(waiting) > 0 {
-		p.upstream.Settle(p.outcomes, s.later(func() {
-			for _, r := range waiting {
-				s.proceed(r)
-			}
-		}))
+	if waiting := p.settling; len(waiting) > 0 {
+		p.upstream.Settle(p.outcomes, func() {
+			s.post(func() {
+				for _, r := range waiting {
+					s.proceed(r)
+				}
+			})
+		})
 	} else if len(p.outcomes) > 0 {
 		p.upstream.Settle(p.outcomes, nil)
 	}
-	p.outcomes, p.waiting = nil, nil
+	p.outcomes, p.settling = nil, nil
 
 	switch {
 	case p.pulling:
 	case p.consumers+p.leases == 0:
 		delete(s.pullers, p.pullKey)
-		p.account.Close()
+		s.refund(p.charge)
 		p.upstream.Close()
-	case messages > 0:
+	case messages > 0 && p.given:
 		s.pull(p, messages, min(bytes, pullBytes))
 	}
 }
 
+// pull asks for messages if there is memory for them. Where stored data has left
+// none, it still asks for a few, so that consumers can drain a broker that is full.
 func (s *Owner) pull(p *pullConsumer, messages, bytes int) {
 	fits := p.account.Store(bytes)
-	if fits {
-		p.account.Add(-bytes) // it is paid for as it comes
-		p.pulling, p.asked = true, messages
-		p.upstream.Pull(messages, bytes)
-	} else if !slices.Contains(s.starved, p) {
-		s.starved = append(s.starved, p)
-		if s.retryAt == 0 {
-			s.retryAt = s.Now + retryAfter/10
-		}
+	switch {
+	case fits:
+		p.account.Add(-bytes) // they are paid for as they come
+	case s.withinReserve() || p.leases == 0 && !s.overdrawn():
+		bytes = min(bytes, int(s.Memory.Limit()/256))
+	default:
+		s.starve(p)
+		return
+	}
+	p.pulling, p.asked = true, messages
+	p.upstream.Pull(messages, bytes)
+}
+
+// withinReserve reports whether the fetched messages take less than the
+// sixteenth of max_memory that they may always have.
+func (s *Owner) withinReserve() bool { return int64(s.fetched) < s.Memory.Limit()/16 }
+
+// overdrawn reports whether no more messages may be fetched at all.
+func (s *Owner) overdrawn() bool {
+	return !s.withinReserve() && s.Memory.Exceeded() && !s.Memory.Crowded()
+}
+
+func (s *Owner) starve(p *pullConsumer) {
+	if !p.starved {
+		p.starved, s.starved = true, append(s.starved, p)
+	}
+	if s.retryAt == 0 {
+		s.retryAt = s.Now + retryAfter/10
 	}
 }

@@ -16,9 +16,9 @@ import (
 type pipeline struct {
 	session  uint64
 	requests fifo.Queue[*request]
-	sending  bool
-	joining  int // SUBSCRIBEs that the cluster has yet to confirm
-	asks     int // ops of the kind [mail.Ask] that are not done
+	waiting  bool // for the link's answer, or for its next turn
+	joining  int  // SUBSCRIBEs that the cluster has yet to confirm
+	asks     int  // ops of the kind [mail.Ask] that are not done
 
 	// The cluster's answer covers so many of the next SEND ops. It took so many
 	// of their messages, and refused the rest.
@@ -70,11 +70,15 @@ func (s *Owner) notice(n mail.Notice) {
 
 // advance does a pipeline's ops until one must wait for the cluster.
 func (s *Owner) advance(p *pipeline) {
-	for !p.sending && p.requests.Len() > 0 {
+	for !p.waiting && p.requests.Len() > 0 {
 		r := *p.requests.At(0)
 		finished := s.work(r)
-		if !finished {
+		switch {
+		case !finished && r.needsCluster():
 			s.ship(p)
+			return
+		case !finished:
+			s.yield(p)
 			return
 		}
 		p.requests.Pop()
@@ -85,7 +89,22 @@ func (s *Owner) advance(p *pipeline) {
 	}
 }
 
-// work does a request's ops up to the first SEND that the cluster has yet to take.
+// yield has a pipeline go on behind the mail that is waiting.
+func (s *Owner) yield(p *pipeline) {
+	p.waiting = true
+	s.Port.Send(s.Port.Index, mail.Task(func() {
+		p.waiting = false
+		s.advance(p)
+	}))
+}
+
+// needsCluster reports whether the next op is a SEND that the cluster has yet to take.
+func (r *request) needsCluster() bool {
+	op := &r.Ops[r.Next]
+	return op.Kind == mail.Publish && r.pipeline.covered == 0 && r.Allows(op)
+}
+
+// work does a request's ops until one needs the cluster, or the turn is used up.
 func (s *Owner) work(r *request) (finished bool) {
 	s.current = r
 	defer func() {
@@ -94,7 +113,7 @@ func (s *Owner) work(r *request) (finished bool) {
 	}()
 	for ; r.Next < len(r.Ops); r.Next++ {
 		op := &r.Ops[r.Next]
-		if op.Kind == mail.Publish && r.pipeline.covered == 0 && r.Allows(op) {
+		if r.needsCluster() || s.Work.Exhausted() {
 			return false
 		}
 		done, err := s.do(r, op)
@@ -170,7 +189,7 @@ func (s *Owner) ship(p *pipeline) {
 	if p.joining > 0 {
 		return
 	}
-	p.sending = true
+	p.waiting = true
 	if s.sending >= maxSending {
 		s.deferred.Push(p)
 		return
@@ -180,7 +199,7 @@ func (s *Owner) ship(p *pipeline) {
 	s.link.Send(shipments, func(taken int, err *limits.Error) {
 		s.post(func() {
 			s.sending--
-			p.sending, p.covered, p.taken, p.refusal = false, len(shipments), taken, err
+			p.waiting, p.covered, p.taken, p.refusal = false, len(shipments), taken, err
 			for s.sending < maxSending && s.deferred.Len() > 0 {
 				s.ship(s.deferred.Pop())
 			}

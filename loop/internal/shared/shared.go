@@ -4,6 +4,7 @@
 // they wait for nothing.
 //
 //   - outbound.go takes a connection's frames to the cluster, in order.
+//   - admit.go decides whether the node and the cluster can take a subscription.
 //   - interest.go tells the cluster which topics this node wants.
 //   - inbound.go publishes what other nodes send, and flags what was missed.
 //   - fetch.go fills local queues from the cluster's, as consumers have room.
@@ -15,9 +16,11 @@ package shared
 
 import (
 	"bytes"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"xtomp/conf"
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/fifo"
@@ -42,6 +45,9 @@ type Owner struct {
 	sending   int                   // pipelines that the link is working for
 	deferred  fifo.Queue[*pipeline] // those that wait because there are too many
 
+	caused  map[uint64]int // the bytes of each session's charges
+	reserve int            // those of the charges that are reserved
+
 	interests map[string]*interest   // by name or wildcard
 	audiences map[*dest.Audience]int // with their members
 	standing  map[string]uint64      // what is watched for its history's sake, and from which id
@@ -51,6 +57,7 @@ type Owner struct {
 
 	pullers map[pullKey]*pullConsumer
 	leases  map[uint64]lease // by message id
+	fetched int              // the bytes of their messages
 	touched []*pullConsumer  // those with something to tell the link
 	starved []*pullConsumer  // those that may pull again at retryAt
 	retryAt time.Duration
@@ -61,7 +68,7 @@ type Owner struct {
 // New returns an owner that must be given [Owner.Configure] before any mail.
 func New(l owner.Loop, link uplink.Link) *Owner {
 	return &Owner{
-		Owner: owner.New(l), link: link, pipelines: map[uint64]*pipeline{},
+		Owner: owner.New(l), link: link, pipelines: map[uint64]*pipeline{}, caused: map[uint64]int{},
 		interests: map[string]*interest{}, audiences: map[*dest.Audience]int{}, standing: map[string]uint64{},
 		pullers: map[pullKey]*pullConsumer{}, leases: map[uint64]lease{},
 	}
@@ -71,6 +78,9 @@ func New(l owner.Loop, link uplink.Link) *Owner {
 func (s *Owner) Configure(settings *route.Settings) work.Job {
 	declare := s.Owner.Configure(settings)
 	s.watchKept()
+	if slices.ContainsFunc(settings.Destinations, func(d conf.Destination) bool { return d.Shared && d.MinDelivery == 1 }) {
+		s.link.Measure()
+	}
 	return declare
 }
 
@@ -89,8 +99,11 @@ func (s *Owner) Receive(m mail.Message) (more bool) {
 
 // grant is [owner.Owner.Grant], with what the cluster must hear of it.
 func (s *Owner) grant(request mail.Request) *limits.Error {
-	if j, ok := request.(*mail.Join); ok {
-		return s.join(j)
+	switch r := request.(type) {
+	case *mail.Join:
+		return s.join(r)
+	case mail.Consume:
+		return s.consume(r)
 	}
 	err := s.Grant(request)
 	if err != nil {
@@ -99,8 +112,6 @@ func (s *Owner) grant(request mail.Request) *limits.Error {
 	switch r := request.(type) {
 	case mail.Leave:
 		s.unwatch(r.Name, r.Audience)
-	case mail.Consume:
-		s.enter(r.Consumer)
 	case mail.Written:
 		s.wrote(r.Consumer)
 	case mail.Cancel:
@@ -123,6 +134,7 @@ func (s *Owner) carryOut() {
 
 // EndTurn tells the link what the turn did, and returns when it needs another.
 func (s *Owner) EndTurn() (due time.Duration) {
+	s.carryOut() // an operator's purge ends leases too
 	return timers.Earliest(s.report(), s.retryLetters(), s.Owner.EndTurn())
 }
 
@@ -137,11 +149,32 @@ func (s *Owner) Counts() owner.Counts {
 	return counts
 }
 
+// Measured is [uplink.Node.Measured].
+func (s *Owner) Measured(depths map[string]uplink.Depth) {
+	remotes := make(map[string]owner.Remote, len(depths))
+	for name, depth := range depths {
+		remotes[name] = owner.Remote(depth)
+	}
+	s.post(func() { s.Remotes = remotes })
+}
+
+// Charged returns the memory on the owner's accounts, beside its table's.
+func (s *Owner) Charged() int {
+	bytes := 0
+	for _, p := range s.pullers {
+		bytes += p.account.Held() + p.charge.account.Held()
+	}
+	for _, in := range s.interests {
+		bytes += in.charge.account.Held()
+	}
+	for i := range s.letters.waiting.Len() {
+		bytes += (*s.letters.waiting.At(i)).Account.Held()
+	}
+	return bytes
+}
+
 // post has a function run on the owner's loop. Any goroutine may call it.
 func (s *Owner) post(run func()) { s.Port.Post(mail.Task(run)) }
-
-// later makes a callback for the link, which runs a function on the owner's loop.
-func (s *Owner) later(run func()) func() { return func() { s.post(run) } }
 
 // export returns a message as other nodes get it. It shares m's memory.
 func (s *Owner) export(m *dest.Message, r *route.Route) uplink.Message {

@@ -162,6 +162,9 @@ func (c *client) subscribe(name, colour, mode string, resume ...string) {
 	}
 	s.request = c.ask(f.Add("prefetch-count", strconv.Itoa(s.prefetch)), false)
 	s.request.sub = s
+	if isShared(name) && w.plan.outages {
+		c.excuse(limits.SubscriptionsFull)
+	}
 	c.subs, w.subs = append(c.subs, s), append(w.subs, s)
 }
 

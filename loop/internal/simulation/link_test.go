@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"xtomp/frame"
@@ -18,12 +19,17 @@ type link struct {
 	node   uplink.Node
 	broken bool
 
-	answers []func()       // work for NATS, of which any may be next
-	watches map[string]int // the patterns in force, with their users
-	changes []func()       // to the watches, which NATS takes in order
+	answers []func()         // work for NATS, of which any may be next
+	watches map[string]watch // by pattern
+	changes []func()         // to the watches, which NATS takes in order
 
 	jobs      []*job // what the shared queues hold, oldest first
 	consumers []*pullConsumer
+}
+
+type watch struct {
+	users   int
+	inForce bool // NATS has not refused it
 }
 
 // join makes the link's work part of the world's.
@@ -123,26 +129,43 @@ func (l *link) take(shipments []uplink.Shipment) (taken int, err *limits.Error) 
 	return taken, nil
 }
 
-func (l *link) Watch(pattern string, done func()) {
+// refusal sometimes turns a subscription away.
+func (l *link) refusal() *limits.Error {
+	if l.w.stormy && l.w.plan.outages && l.w.oneIn(8) {
+		l.w.tell("NATS refuses a subscription")
+		return limits.SubscriptionsFull.Errorf("NATS has no room")
+	}
+	return nil
+}
+
+func (l *link) Watch(pattern string, done func(*limits.Error)) {
 	l.changes = append(l.changes, func() {
-		l.watches[pattern]++
-		l.answers = append(l.answers, done)
+		var refusal *limits.Error
+		if !l.watches[pattern].inForce && !strings.HasSuffix(pattern, "/>") {
+			refusal = l.refusal()
+		}
+		l.watches[pattern] = watch{l.watches[pattern].users + 1, refusal == nil}
+		l.answers = append(l.answers, func() { done(refusal) })
 	})
 }
 
 func (l *link) Unwatch(pattern string) {
 	l.changes = append(l.changes, func() {
-		if l.watches[pattern]--; l.watches[pattern] == 0 {
+		left := l.watches[pattern]
+		left.users--
+		if l.watches[pattern] = left; left.users == 0 {
 			delete(l.watches, pattern)
 		}
 	})
 }
 
+func (l *link) Measure() {}
+
 // broadcast offers the node another node's message, if NATS would.
 func (l *link) broadcast(m *message) {
 	watched := false
-	for pattern := range l.watches {
-		watched = watched || matches(pattern, m.to)
+	for pattern, watch := range l.watches {
+		watched = watched || watch.inForce && matches(pattern, m.to)
 	}
 	l.w.tell("another node publishes %v; watched: %v", m, watched)
 	if watched && !l.broken && !l.node.Publish(m.to, []uplink.Message{m.remote()}, false) {

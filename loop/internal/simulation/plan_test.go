@@ -99,7 +99,7 @@ func newPlan(r *rand.Rand) plan {
 		clustered:       r.IntN(3) == 0,
 		outages:         r.IntN(2) == 0,
 	}
-	p.tight = p.tight && !p.clustered // a pull needs room for a whole window
+	p.tight = p.tight && !p.clustered
 	for range 1 + r.IntN(4) {
 		dir := pick(r, directories...)
 		if p.clustered && r.IntN(4) > 0 {

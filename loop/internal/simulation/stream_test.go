@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"xtomp/internal/uplink"
+	"xtomp/limits"
 )
 
 // A job is a message in a shared queue, as JetStream has it.
@@ -53,20 +54,20 @@ func (l *link) lapse() {
 	}
 }
 
-// A pullConsumer is an [uplink.Lane].
+// A pullConsumer is an [uplink.Consumer].
 type pullConsumer struct {
 	*link
 	name, colour string
-	pulled       func([]uplink.Loan, bool)
+	pulled       func([]uplink.Lease, bool)
 
-	calls           []func() // that have yet to take effect
-	pulling, closed bool     // as the node knows
-	messages, bytes int      // what the pull in force may still bring
-	brought         bool
-	leased          map[string]*job // by token
+	calls            []func() // that have yet to take effect
+	pulling, closed  bool     // as the node knows
+	messages, bytes  int      // what the pull in force may still bring
+	brought, refused bool
+	leased           map[string]*job // by token
 }
 
-func (l *link) Open(q uplink.Queue, filter string, pulled func([]uplink.Loan, bool)) uplink.Lane {
+func (l *link) Open(q uplink.Queue, filter string, pulled func([]uplink.Lease, bool)) uplink.Consumer {
 	p := &pullConsumer{link: l, name: q.Name, colour: filter, pulled: pulled, leased: map[string]*job{}}
 	l.consumers = append(l.consumers, p)
 	return p
@@ -83,7 +84,7 @@ func (l *link) next() *pullConsumer {
 }
 
 func (p *pullConsumer) canFetch() bool {
-	return p.messages > 0 && !p.broken && p.waiting(p.name, p.colour) >= 0
+	return p.messages > 0 && !p.broken && !p.refused && p.waiting(p.name, p.colour) >= 0
 }
 
 func (p *pullConsumer) step() {
@@ -106,6 +107,14 @@ func (p *pullConsumer) call(effect func()) {
 	p.calls = append(p.calls, effect)
 }
 
+func (p *pullConsumer) Check(done func(*limits.Error)) {
+	p.call(func() {
+		refusal := p.refusal()
+		p.refused = refusal != nil
+		p.link.answers = append(p.answers, func() { done(refusal) })
+	})
+}
+
 func (p *pullConsumer) Pull(messages, bytes int) {
 	if p.pulling || messages <= 0 {
 		p.w.failf("%s had a pull for %d messages, while pulling is %v", p.name, messages, p.pulling)
@@ -115,7 +124,7 @@ func (p *pullConsumer) Pull(messages, bytes int) {
 }
 
 func (p *pullConsumer) fetch() {
-	var leases []uplink.Loan
+	var leases []uplink.Lease
 	for n := pick(p.w, 1, 3, 1000); n > 0 && p.canFetch(); n-- {
 		j := p.jobs[p.waiting(p.name, p.colour)]
 		if p.bytes -= len(j.text.Text); p.bytes < 0 && p.brought {
@@ -124,7 +133,7 @@ func (p *pullConsumer) fetch() {
 		}
 		token := strconv.Itoa(p.w.tick())
 		p.w.tell("%v is leased as %s", j.m, token)
-		leases = append(leases, uplink.Loan{Message: j.text, Token: token, Earlier: j.leases})
+		leases = append(leases, uplink.Lease{Message: j.text, Token: token, Earlier: j.leases})
 		p.leased[token], j.holder, j.leases = j, p, j.leases+1
 		p.messages, p.brought = p.messages-1, true
 	}

@@ -46,7 +46,7 @@ type event struct {
 // newWorld starts a broker. audit hears of the messages that it accepts.
 func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Message)) *world {
 	w := &world{Rand: random, model: newModel()}
-	w.link = &link{w: w, watches: map[string]int{}}
+	w.link = &link{w: w, watches: map[string]watch{}}
 	var hosts []dispatch.Host
 	var cluster uplink.Link
 	loops := cfg.Loops
