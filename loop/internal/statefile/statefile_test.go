@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -130,6 +131,34 @@ func TestFailedSaveLeavesNothing(t *testing.T) {
 	})
 	if names := neighbours(t, f); !errors.Is(err, syscall.ENOSPC) || !slices.Equal(names, []string{"state.lock"}) {
 		t.Errorf("got %v, and the folder has %q", err, names)
+	}
+}
+
+func TestKillInMidWriteLeavesNoStateAndNoObstacle(t *testing.T) {
+	const variable = "STATEFILE_TO_DIE_ON"
+	if path := os.Getenv(variable); path != "" {
+		f, err := Claim(path)
+		must(t, err)
+		t.Fatal(f.Save(header, func(write func([]byte) error) error {
+			must(t, write(make([]byte, 2*bufferSize)))
+			self, _ := os.FindProcess(os.Getpid())
+			must(t, self.Kill())
+			select {}
+		}))
+	}
+	f := &File{Path: filepath.Join(t.TempDir(), "state")}
+	victim := exec.Command(os.Args[0], "-test.run", t.Name())
+	victim.Env = append(os.Environ(), variable+"="+f.Path)
+	out, _ := victim.CombinedOutput()
+	if names := neighbours(t, f); !slices.Equal(names, []string{"state.lock", "state.new"}) {
+		t.Fatalf("the folder has %q after:\n%s", names, out)
+	}
+
+	f, err := Claim(f.Path)
+	must(t, err)
+	defer f.Release()
+	if names := neighbours(t, f); f.Exists() || len(names) != 1 {
+		t.Errorf("the next broker finds %q", names)
 	}
 }
 
