@@ -114,11 +114,12 @@ var core = map[string]string{
 	"owner":      "route mail",
 	"shared":     "route mail owner",
 	"output":     "",
-	"dispatch":   "route mail owner shared output users realip",
+	"dispatch":   "route mail owner shared output users realip statefile",
 	"faults":     "output dispatch",
 	"reactor":    "",
 	"users":      "",
 	"realip":     "",
+	"statefile":  "",
 	"simulation": "",
 }
 
