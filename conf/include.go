@@ -17,9 +17,10 @@ const maxText = 16 << 20
 
 // A fileSet reads a config file and the files that it includes.
 type fileSet struct {
-	main string        // empty if the text came from no file
-	read int           // bytes so far
-	open []os.FileInfo // the included files that are being expanded
+	main  string        // empty if the text came from no file
+	read  int           // bytes so far
+	open  []os.FileInfo // the included files that are being expanded
+	empty []string      // the included files that have no bytes
 }
 
 // text returns the content of a file, within what is left of maxText.
@@ -113,6 +114,9 @@ func (s *fileSet) include(file string) ([]*syntax.Statement, error) {
 	data, err := s.text(file)
 	if err != nil {
 		return nil, err
+	}
+	if len(data) == 0 {
+		s.empty = append(s.empty, file)
 	}
 	s.open = append(s.open, info)
 	defer func() { s.open = s.open[:len(s.open)-1] }()

@@ -35,6 +35,9 @@ func Load(file string, flags map[string][]string) (c *Config, warnings []string,
 	if file != "" && len(l.viper.AllKeys()) == 0 {
 		warnings = append(warnings, file+" has no directives")
 	}
+	for _, included := range l.files.empty {
+		warnings = append(warnings, included+" has no directives")
+	}
 	if limit, err := memlimit.FromCgroup(); err == nil && limit/2 < uint64(l.config.MaxMemory) {
 		l.config.MaxMemory = int64(limit / 2)
 	}

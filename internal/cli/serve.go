@@ -27,10 +27,11 @@ type server struct {
 	source *configSource
 	// initial is the configuration at start, which still rules what a reload cannot change.
 	initial *conf.Config
-	// saves is set while the configuration has a state_file.
-	saves  bool
-	log    *logging.Log
-	broker *loop.Broker
+	// saves says that the configuration in force has a state_file, and warnings are about it.
+	saves    bool
+	warnings []string
+	log      *logging.Log
+	broker   *loop.Broker
 	// http has the admin listener's server and then the publish listener's, if they exist.
 	http []httpServer
 	tls  httpTLS
@@ -151,7 +152,7 @@ func (s *server) askedForAdmin() bool {
 func (s *server) adopt(cfg *conf.Config, warnings []string) {
 	_, levels := logsOf(cfg)
 	s.log.SetLevels(levels...)
-	s.saves = cfg.StateFile != ""
+	s.saves, s.warnings = cfg.StateFile != "", warnings
 	setMemoryLimit(cfg.MaxMemory)
 	for _, warning := range warnings {
 		s.log.Notify(warning)
@@ -188,8 +189,11 @@ func (s *server) reconfigure() error {
 	if err != nil {
 		return err
 	}
-	if blank := s.source.file + " has no directives"; slices.Contains(warnings, blank) {
-		return errors.New(blank)
+	for _, warning := range warnings {
+		// The same goes for an included file, unless it was empty before.
+		if file, blank := strings.CutSuffix(warning, " has no directives"); blank && (file == s.source.file || !slices.Contains(s.warnings, warning)) {
+			return errors.New(warning)
+		}
 	}
 	tlsConfig, err := loadHTTPTLS(cfg)
 	if err != nil {

@@ -120,6 +120,19 @@ func TestHTTPListenersServeTLSAndFollowAReload(t *testing.T) {
 	}
 }
 
+func TestReloadRefusesAnIncludedFileCaughtHalfSaved(t *testing.T) {
+	t.Chdir(t.TempDir())
+	stomptest.Must(t, os.WriteFile("xtomp.conf", []byte("xtomp { include users; }"), 0o600))
+	stomptest.Must(t, os.WriteFile("users", []byte("account { name ann; passcode p; }"), 0o600))
+	s, stop := newServer(t, "-c", "xtomp.conf")
+	defer stop()
+	stomptest.Must(t, s.start(s.initial))
+	stomptest.Must(t, os.Truncate("users", 0))
+	if err := s.reconfigure(); err == nil || err.Error() != "users has no directives" {
+		t.Errorf("the reload gave %v", err)
+	}
+}
+
 func TestOneStopThatComesTwiceStillDrains(t *testing.T) {
 	s, stop := newServer(t, "--admin-listen", "off")
 	defer stop()
