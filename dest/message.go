@@ -51,4 +51,7 @@ func (m *Message) header(name string) (value []byte, ok bool) {
 	return nil, false
 }
 
+// Header returns the value of one of the message's headers.
+func (m *Message) Header(name string) (value []byte, ok bool) { return m.header(name) }
+
 func (m *Message) expired(now time.Duration) bool { return m.Expires != 0 && m.Expires <= now }

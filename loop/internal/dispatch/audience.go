@@ -2,7 +2,9 @@ package dispatch
 
 import (
 	"xtomp/dest"
+	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
+	"xtomp/loop/internal/route"
 )
 
 // An audience is the subscribers on this loop behind one [dest.Audience].
@@ -10,6 +12,9 @@ type audience struct {
 	handle *dest.Audience
 	subs   []*subscription
 	served int // how many of the first have had the cast that is being fanned out
+
+	interval *interval      // under batch_interval
+	latest   *output.Latest // under slow_consumer conflate
 }
 
 // start seats a subscription that its topic has accepted, and gives it its backlog.
@@ -20,6 +25,7 @@ func (s *subscription) start(handle *dest.Audience, backlog dest.Backlog) {
 	a := handle.Local.(*audience)
 	s.joined, s.audience, s.seat = true, a, int32(len(a.subs))
 	a.subs = append(a.subs, s)
+	s.attend(1)
 
 	s.Gap = s.Gap || backlog.Gap
 	for _, page := range backlog.Pages {
@@ -27,7 +33,7 @@ func (s *subscription) start(handle *dest.Audience, backlog dest.Backlog) {
 		r := output.NewRun(page.Messages, &output.Lease{End: page.Release})
 		r.Replayed = true
 		if !s.conn.muted {
-			s.push(&r, bulk)
+			s.conn.push(&r, &s.Subscription, bulk)
 		}
 		r.Release()
 	}
@@ -36,6 +42,7 @@ func (s *subscription) start(handle *dest.Audience, backlog dest.Backlog) {
 // remove keeps those who have been served ahead of the others, since it may come
 // between two slices of a fan-out.
 func (a *audience) remove(s *subscription) {
+	s.stopConflating()
 	if int(s.seat) < a.served {
 		a.served--
 		a.swap(int(s.seat), a.served)
@@ -63,5 +70,19 @@ func (d *Dispatcher) flagGap(handle *dest.Audience) {
 	for _, s := range members(handle) {
 		d.meter.Spend(1)
 		s.Gap = true
+	}
+}
+
+// attend tells the watchers of a topic with presence on that the subscription has
+// begun, or with -1 that it has ended.
+func (s *subscription) attend(change int) {
+	c, d := s.conn, s.conn.d
+	if !d.settings.HasPresence || s.pattern {
+		return
+	}
+	room := []byte(route.PresencePrefix + s.name)
+	if r := d.settings.Lookup(room); r != nil && r.Watches {
+		attend := mail.Attend{Room: string(room), Session: c.id, User: c.identity.Name(), Change: change}
+		d.port.Send(d.group.layout.Owner(room, r), mail.Notice{Session: c.id, Request: attend})
 	}
 }

@@ -106,6 +106,7 @@ func (c *Conn) sayGoodbye() {
 	}
 	c.endTransactions()
 	c.state, c.wrote = flushing, d.now
+	c.markDirty(express) // batch_interval may be holding its last messages
 	d.group.Sessions.Add(-1)
 	d.counts.Closes[report.Reason]++
 	d.group.hooks.Closed(report)

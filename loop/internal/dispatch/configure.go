@@ -27,6 +27,8 @@ func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 
 // recheck cuts a connection that the current settings would not allow.
 func (c *Conn) recheck() {
+	c.setRates()
+	c.endConflation()
 	if c.state != open {
 		return
 	}

@@ -63,11 +63,13 @@ type Conn struct {
 
 // extra is the state that few connections ever need, and those keep to their end.
 type extra struct {
-	screen Screen
-	origin *realip.Origin
-	lag    *lag
-	recent *recentTargets
-	hoard  *hoard
+	screen     Screen
+	origin     *realip.Origin
+	lag        *lag
+	recent     *recentTargets
+	hoard      *hoard
+	rates      *rates
+	conflation *conflation
 
 	clientID string
 	expires  time.Duration // when its token does; 0 if it has none
@@ -93,6 +95,7 @@ func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
 	c.deadline.Value = c
 	d.conns.add(c)
 	d.counts.Opened++
+	c.setRates()
 	c.schedule()
 	if d.alarm <= now || c.deadline.Due() < d.alarm {
 		d.host.Wake()
@@ -123,7 +126,9 @@ func (c *Conn) Received(in []byte) {
 	d.meter.Spend(output.CallEffort + len(in)/8)
 	// A read that slips past the pause of a drain could reach subscribers who have gone.
 	if c.state < ending && !c.eof && !d.draining {
-		c.take(c.unwrap(in))
+		stomp := c.unwrap(in)
+		c.chargeWrapping(len(in) - len(stomp))
+		c.take(stomp)
 	}
 }
 

@@ -99,6 +99,7 @@ func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Er
 func (c *Conn) welcome(t terms, identity *auth.Identity) *limits.Error {
 	d, settings := c.d, c.d.settings
 	c.identity = identity
+	c.setRates()
 	if err := c.takeNames(t.clientID); err != nil {
 		return err
 	}

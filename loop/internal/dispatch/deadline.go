@@ -14,7 +14,10 @@ import (
 
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
-	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.tokenDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline(), c.lagDeadline())
+	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline())
+	if c.extra != nil {
+		due = timers.Earliest(due, c.tokenDeadline(), c.lagDeadline(), c.rateDeadline())
+	}
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
 	}
@@ -52,6 +55,8 @@ func (c *Conn) checkDeadlines() {
 		c.cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
 	case passed(c.slackDeadline()):
 		c.flush()
+	case passed(c.rateDeadline()):
+		c.resumeRate()
 	case passed(c.lagDeadline()):
 		c.reviewLag()
 	case passed(c.beatDeadline()):
@@ -59,6 +64,7 @@ func (c *Conn) checkDeadlines() {
 		if c.out.Empty() {
 			c.beatDue()
 		}
+		c.markDirty(express) // what batch_interval is holding will do for a beat
 	}
 	c.schedule()
 }

@@ -17,10 +17,18 @@ type priority uint8
 const (
 	express priority = iota
 	bulk
+	later // no line: batch_interval will put the connection in one
 )
 
 // crowd is the size of an audience from which its messages go as bulk.
 const crowd = 32
+
+func (a *audience) priority() priority {
+	if len(a.subs) >= crowd {
+		return bulk
+	}
+	return express
+}
 
 type writeLine struct {
 	waiting fifo.Queue[*Conn]
@@ -35,7 +43,7 @@ type credit struct {
 }
 
 func (c *Conn) markDirty(p priority) {
-	if !c.dirty[p] && !c.out.Blocked {
+	if p != later && !c.dirty[p] && !c.out.Blocked {
 		c.dirty[p] = true
 		c.d.lines[p].waiting.Push(c)
 	}

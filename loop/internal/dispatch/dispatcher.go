@@ -31,10 +31,10 @@ type Dispatcher struct {
 	deadlines timers.Heap[*Conn]
 	longest   longestTurn
 
-	meter      work.Meter
-	turnEnded  int          // what the meter had counted by then
-	unfinished mail.Message // one that needs another turn, and holds up those behind it
-	jobs       work.Jobs    // those that hold up nothing
+	meter     work.Meter
+	turnEnded int // what the meter had counted by then
+	deferred  deferredMail
+	jobs      work.Jobs
 
 	// As the loop of clients who send.
 	conns      roster
@@ -52,12 +52,12 @@ type Dispatcher struct {
 	decoded    ws.Decoded // of the WebSocket that is being read
 
 	// As the loop of subscribers.
-	fanning  fanOut
-	lines    [bulk + 1]writeLine
-	writer   output.Writer
-	pacers   map[string]*pacer
-	reviews  fifo.Queue[*pacer] // in the order in which they are due
-	nextShed time.Duration
+	intervals timers.Heap[*audience]
+	lines     [bulk + 1]writeLine
+	writer    output.Writer
+	pacers    map[string]*pacer
+	reviews   fifo.Queue[*pacer] // in the order in which they are due
+	nextShed  time.Duration
 }
 
 // stepEffort is the effort of taking up one message, timer or connection.
@@ -72,18 +72,21 @@ func (d *Dispatcher) Turn() {
 	// or floods of input would starve the mail and the writes.
 	extra := min(d.meter.Spent()-d.turnEnded, work.Slice)
 	d.runTimers()
-	d.meter.Allow(work.Slice + extra)
+	d.resumeMail(d.meter.Spent() + work.Slice/2)
 	// Advancing can mail this very loop, and the answer advance again.
-	for (d.hasMail() || d.poked.Len() > 0) && !d.meter.Exhausted() {
-		d.readMail()
+	for end := d.meter.Spent() + work.Slice/2 + extra; (d.hasMail() || d.poked.Len() > 0) && d.meter.Spent() < end; {
+		d.readMail(end)
+		d.meter.Allow(work.Slice / 4)
 		d.advancePoked()
+		if !d.port.Waiting() {
+			d.resumeMail(end)
+		}
 	}
-	d.meter.Allow(work.Slice / 4)
-	d.advancePoked()
 	d.flushDirty(work.Slice/2 + extra)
 	d.sendReports()
 	d.checkMemory()
-	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.nextReview(), d.nextShed, d.writer.Encodings.Age(d.now)))
+	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next(), d.nextReview(), d.nextShed,
+		d.writer.Encodings.Age(d.now)))
 	d.turnEnded = d.meter.Spent()
 }
 
@@ -120,6 +123,7 @@ func (d *Dispatcher) runTimers() {
 		c.checkDeadlines()
 	}
 	d.meter.Allow(work.Slice / 4)
+	d.endIntervals()
 	d.reviewPacers()
 	if d.jobs.Pending() {
 		d.jobs.Resume(&d.meter)

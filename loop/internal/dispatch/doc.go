@@ -16,11 +16,12 @@
 // The other files, by subject:
 //
 //   - Faults for testing clients: screen.go.
-//   - A loop: dispatcher.go, inbox.go, roster.go, group.go, configure.go, drain.go.
+//   - A loop: dispatcher.go, inbox.go, deferred.go, roster.go, group.go, configure.go, drain.go.
 //   - A connection: conn.go, pending.go, connect.go, websocket.go, deadline.go, close.go.
 //   - Its other frames: subscribe.go, subscriptions.go, unsubscribe.go, ack.go,
 //     transaction.go, commit.go, headers.go.
-//   - Overload: pace.go, census.go, memory.go, hoard.go, survey.go.
+//   - Overload: rate.go, pace.go, census.go, memory.go, hoard.go, survey.go.
+//   - Subscribers: audience.go, conflate.go, interval.go.
 //   - Operators: inspect.go, counts.go.
 //
 // A [Dispatcher] and its connections belong to one loop, and every method here

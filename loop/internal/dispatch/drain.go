@@ -12,6 +12,9 @@ func (d *Dispatcher) StopReading() (settled bool) {
 	d.owner.Drain()
 	for c := range d.conns.all() {
 		c.throttle()
+		if c.rateDeadline() != 0 {
+			c.resumeRate()
+		}
 		taking := c.state == open || c.state == ending
 		settled = settled && (!taking || c.settled() && !c.waiting())
 	}
@@ -21,6 +24,9 @@ func (d *Dispatcher) StopReading() (settled bool) {
 // Dismiss has each connection told of the shutdown once its output is written,
 // and reports whether all have gone. Call it until they have.
 func (d *Dispatcher) Dismiss() (gone bool) {
+	if !d.deferred.empty() {
+		return false // they have yet to be given all that was accepted
+	}
 	for c := range d.conns.all() {
 		if c.state < ending || c.state == lingering {
 			c.fail(c.seq+1, errShutdown)

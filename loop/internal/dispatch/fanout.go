@@ -10,62 +10,66 @@ import (
 	"xtomp/loop/internal/route"
 )
 
-// A fanOut is how far the loop has come with a parcel.
+// A fanOut is a parcel's casts as runs, and how far its loop has come with them.
+// It keeps the parcel alive until the last run is written.
 type fanOut struct {
-	runs    *parcelRuns // nil between parcels
-	cast    int
-	slowest priority
-	copied  *output.Run // of this cast, if any laggard has needed one
-}
-
-// parcelRuns are a parcel's casts as runs. The parcel lives until the last is written.
-type parcelRuns struct {
 	output.Lease
-	runs []output.Run
+	parcel *mail.Parcel
+	runs   []output.Run
+
+	next    int      // the cast under way
+	begun   bool     // way has been chosen for it
+	way     priority // the line for its subscribers
+	slowest priority
+	copied  *output.Run // of that cast, if any laggard has needed one
 }
 
-func runsOf(p *mail.Parcel) *parcelRuns {
-	local, _ := p.Local.(*parcelRuns)
-	if local == nil {
-		local = new(parcelRuns)
-		local.End = func() {
-			clear(local.runs)
-			local.runs = local.runs[:0]
-			p.Release()
+func (d *Dispatcher) fanOutOf(p *mail.Parcel) *fanOut {
+	job, _ := p.Local.(*fanOut)
+	if job == nil {
+		job = &fanOut{parcel: p}
+		job.End, p.Local = job.recycle, job
+	}
+	if len(job.runs) == 0 {
+		d.writer.Forget() // the parcel is recycled, so its runs may be where others were
+		for i := range p.Casts {
+			job.runs = append(job.runs, output.NewRun(p.Casts[i].Messages, &job.Lease))
 		}
-		p.Local = local
 	}
-	for i := range p.Casts {
-		local.runs = append(local.runs, output.NewRun(p.Casts[i].Messages, &local.Lease))
-	}
-	return local
+	return job
+}
+
+func (job *fanOut) recycle() {
+	clear(job.runs)
+	job.runs, job.next, job.begun, job.slowest = job.runs[:0], 0, false, express
+	job.parcel.Release()
 }
 
 // fanOut appends a parcel's messages to the outputs of their subscribers, for as
-// long as the turn allows.
+// long as the meter allows.
 func (d *Dispatcher) fanOut(p *mail.Parcel) (more bool) {
-	job, f := &d.fanning, p.Batch.Flight
-	if job.runs == nil {
-		job.runs = runsOf(p)
-		d.writer.Forget() // the parcel is recycled, so its runs may be where others were
-	}
+	job, f := d.fanOutOf(p), p.Batch.Flight
 	defer func() {
 		if !more {
-			d.endFanOut(f)
+			if f != nil {
+				d.creditAfterFlush(f, job.slowest)
+			}
+			job.Release()
 		}
 	}()
-	for ; job.cast < len(p.Casts); job.cast++ {
-		cast := &p.Casts[job.cast]
-		if a := d.audienceOf(cast); a != nil {
-			for a.served < len(a.subs) {
-				if d.meter.Exhausted() {
-					return true
-				}
-				a.served += d.spread(p, cast, a)
-			}
-			a.served = 0
+	for ; job.next < len(p.Casts); job.next++ {
+		cast := &p.Casts[job.next]
+		a := d.audienceOf(cast)
+		if a != nil && !job.begun {
+			d.beginCast(job, cast, a)
 		}
-		job.releaseCopy()
+		for a != nil && a.served < len(a.subs) {
+			if d.meter.Exhausted() {
+				return true
+			}
+			a.served += d.spread(job, cast, a)
+		}
+		job.endCast(a)
 		if f != nil && len(d.pacers) > 0 {
 			d.pacers[string(cast.Topic)].withhold(f)
 		}
@@ -73,20 +77,32 @@ func (d *Dispatcher) fanOut(p *mail.Parcel) (more bool) {
 	return false
 }
 
-func (d *Dispatcher) endFanOut(f *mail.Flight) {
-	job := &d.fanning
-	if f != nil {
-		d.creditAfterFlush(f, job.slowest)
+func (d *Dispatcher) beginCast(job *fanOut, cast *mail.Cast, a *audience) {
+	r := &job.runs[job.next]
+	job.begun, job.way = true, a.priority()
+	job.slowest = max(job.slowest, job.way)
+	if cast.Route.BatchInterval > 0 {
+		job.way = d.gather(a, cast, r.Size())
 	}
-	job.releaseCopy()
-	job.runs.Release()
-	*job = fanOut{}
+	if cast.Route.Slow == route.Conflate {
+		if a.latest == nil {
+			a.latest = output.NewLatest(&d.group.Memory)
+		}
+		a.latest.Begin(r, cast.Topic, cast.Route.LastValueHeader, job.way == later, &d.meter)
+	}
 }
 
-func (job *fanOut) releaseCopy() {
+func (job *fanOut) endCast(a *audience) {
+	job.begun = false
 	if job.copied != nil {
 		job.copied.Release()
 		job.copied = nil
+	}
+	if a != nil {
+		a.served = 0
+		if a.latest != nil {
+			a.latest.End()
+		}
 	}
 }
 
@@ -106,22 +122,21 @@ func (d *Dispatcher) audienceOf(cast *mail.Cast) *audience {
 
 // spread is the inner loop of the broker. It gives the current cast to the next
 // subscribers of an audience, and returns to how many.
-func (d *Dispatcher) spread(p *mail.Parcel, cast *mail.Cast, a *audience) int {
+func (d *Dispatcher) spread(job *fanOut, cast *mail.Cast, a *audience) int {
 	const step = 4096
-	job, way := &d.fanning, express
-	if len(a.subs) >= crowd {
-		way, job.slowest = bulk, bulk
+	r, way, limit := &job.runs[job.next], job.way, d.settings.MaxPending
+	if r.Origin != nil {
+		limit = 0 // so that everybody takes the slow path
 	}
-	r, limit := &job.runs.runs[job.cast], d.settings.MaxPending
 	subs := a.subs[a.served:min(a.served+step, len(a.subs))]
 	for i, s := range subs {
 		c := s.conn
 		switch {
 		case c.muted:
 		case !c.out.Blocked && !c.out.Long() && c.out.Lag() < limit:
-			s.push(r, way)
+			c.push(r, &s.Subscription, way)
 		default:
-			d.spreadToLaggard(p, cast, s, way)
+			d.spreadSlowly(job, cast, s)
 			if d.meter.Exhausted() {
 				d.meter.Spend(i)
 				return i + 1
@@ -132,11 +147,14 @@ func (d *Dispatcher) spread(p *mail.Parcel, cast *mail.Cast, a *audience) int {
 	return len(subs)
 }
 
-// spreadToLaggard is the slow path of spread, for an output that is long or blocked.
-func (d *Dispatcher) spreadToLaggard(p *mail.Parcel, cast *mail.Cast, s *subscription, way priority) {
-	c, job := s.conn, &d.fanning
-	r := &job.runs.runs[job.cast]
+// spreadSlowly is the path of spread for conflation, and for an output that is long or blocked.
+func (d *Dispatcher) spreadSlowly(job *fanOut, cast *mail.Cast, s *subscription) {
+	c, r, way := s.conn, &job.runs[job.next], job.way
 	d.meter.Spend(3)
+	if r.Origin != nil {
+		s.conflate(r, way, cast.Route.BatchInterval > 0)
+		return
+	}
 	if !c.out.Blocked {
 		c.flush() // a client is not slow merely because we have yet to write to it
 	}
@@ -146,7 +164,7 @@ func (d *Dispatcher) spreadToLaggard(p *mail.Parcel, cast *mail.Cast, s *subscri
 			return
 		}
 	}
-	if c.out.Blocked && r.Size() < p.Batch.Cost()/8 && d.memoryIsTight() {
+	if c.out.Blocked && r.Size() < job.parcel.Batch.Cost()/8 && d.memoryIsTight() {
 		// It may wait long, and would keep a far larger batch alive.
 		if job.copied == nil {
 			job.copied = output.Copy(cast.Messages, &d.group.Memory)
@@ -155,7 +173,7 @@ func (d *Dispatcher) spreadToLaggard(p *mail.Parcel, cast *mail.Cast, s *subscri
 		r = job.copied
 	}
 	if !c.muted {
-		s.push(r, way)
+		c.push(r, &s.Subscription, way)
 	}
 }
 
@@ -178,13 +196,12 @@ func (s *subscription) overflow(cast *mail.Cast) bool {
 	return false
 }
 
-// push adds a run to the output of a subscriber who is not muted.
-func (s *subscription) push(r *output.Run, p priority) {
-	c := s.conn
+// push adds a run to the output of a connection that is not muted.
+func (c *Conn) push(r *output.Run, s *output.Subscription, p priority) {
 	if c.screened {
-		s.showScreen(r)
+		c.showScreen(r, s)
 	}
-	grew := c.out.Push(r, &s.Subscription)
+	grew := c.out.Push(r, s)
 	c.markDirty(p)
 	if grew {
 		c.outputGrew()
@@ -196,6 +213,6 @@ func (s *subscription) push(r *output.Run, p priority) {
 func (s *subscription) deliver(msgs []dest.Message) {
 	if !s.Withdrawn() && !s.conn.muted {
 		r := output.NewRun(msgs, nil)
-		s.push(&r, express)
+		s.conn.push(&r, &s.Subscription, express)
 	}
 }

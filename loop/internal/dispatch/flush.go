@@ -28,6 +28,7 @@ func (c *Conn) flush() {
 		c.schedule()
 	}
 	if c.extra != nil {
+		c.tendConflation()
 		c.catchUp()
 	}
 	if c.out.Roomy() {

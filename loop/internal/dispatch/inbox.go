@@ -1,6 +1,9 @@
 package dispatch
 
-import "xtomp/loop/internal/mail"
+import (
+	"xtomp/internal/work"
+	"xtomp/loop/internal/mail"
+)
 
 // Post has a function run on this loop, after all that was mailed to it before.
 // Any goroutine may call it.
@@ -12,29 +15,46 @@ func (d *Dispatcher) post(loop int, run func(*Dispatcher)) {
 	d.port.Send(loop, mail.Task(func() { run(there) }))
 }
 
-func (d *Dispatcher) hasMail() bool { return d.unfinished != nil || d.port.Waiting() }
+func (d *Dispatcher) hasMail() bool { return d.deferred.ready.Len() > 0 || d.port.Waiting() }
 
-// readMail goes on until there is no more, or the turn has done its share.
-func (d *Dispatcher) readMail() {
-	defer d.contain()
-	for !d.meter.Exhausted() {
-		m := d.unfinished
-		if m == nil {
-			m = d.port.Receive()
-		}
+// readMail goes on until there is no more, or the meter has counted so much.
+func (d *Dispatcher) readMail(untilSpent int) {
+	for d.meter.Spent() < untilSpent {
+		m := d.port.Receive()
 		if m == nil {
 			return
 		}
-		d.unfinished = nil
-		d.meter.Spend(stepEffort)
-		more := d.receive(m)
-		if more {
-			d.unfinished = m
+		unfinished := !d.deferred.empty() && d.deferred.holdsUp(m)
+		if !unfinished {
+			unfinished = d.step(m)
+		}
+		if unfinished {
+			d.meter.Spend(stepEffort + d.deferred.add(m))
 		}
 	}
 }
 
-// receive reports whether the message needs another turn.
+// resumeMail is readMail for what has been deferred.
+func (d *Dispatcher) resumeMail(untilSpent int) {
+	for all := &d.deferred; all.ready.Len() > 0 && d.meter.Spent() < untilSpent; {
+		item := all.ready.Pop()
+		more := d.step(item.message)
+		if more {
+			all.ready.Push(item)
+		} else {
+			all.finish(item)
+		}
+	}
+}
+
+// step gives a message a quarter of a slice, and reports whether it needs more.
+func (d *Dispatcher) step(m mail.Message) (more bool) {
+	defer d.contain()
+	d.meter.Spend(stepEffort)
+	d.meter.Allow(work.Slice / 4)
+	return d.receive(m)
+}
+
 func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	switch m := m.(type) {
 	case *mail.Parcel:
@@ -58,6 +78,8 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case mail.Hungry:
 		m.Asker.(*pacer).starves(d.now)
 	case mail.Task:
+		m()
+	case mail.Barrier:
 		m()
 	default:
 		return d.owner.Receive(m)

@@ -68,8 +68,8 @@ func (c *Conn) resume() {
 }
 
 // parse handles frames until one must wait or they have had their share of the
-// turn, and returns the input that is left. The loop's one parser serves everybody, unless a frame is left unfinished in
-// it: then the connection keeps it.
+// turn, and returns the input that is left. The loop's one parser serves everybody,
+// unless a frame is left unfinished in it: then the connection keeps it.
 func (c *Conn) parse(in []byte) (rest []byte) {
 	d, w := c.d, c.work
 	p := w.parser
@@ -90,8 +90,15 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		if !p.InFrame() {
 			w.frameStart = d.now
 		}
-		f, n, err := p.Next(in)
+		allowed := c.allowance(len(in))
+		if allowed == 0 {
+			break
+		}
+		f, n, err := p.Next(in[:allowed])
 		in = in[n:]
+		if r := c.rates(); r != nil {
+			r.spend(f, n)
+		}
 		if f == nil {
 			continue
 		}
@@ -199,7 +206,7 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 func (c *Conn) saturated() bool {
 	d, w := c.d, c.work
 	switch {
-	case d.draining || c.waiting() || c.out.Replies() >= d.settings.MaxPending:
+	case d.draining || c.waiting() || c.rateDeadline() != 0 || c.out.Replies() >= d.settings.MaxPending:
 		return true
 	case w == nil:
 		return false

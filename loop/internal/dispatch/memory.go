@@ -45,7 +45,7 @@ func (c *Conn) memory() int {
 // does not count, since that would only go back. Nor do subscriptions, unless
 // they are a real share of the budget: an idle client is nobody's trouble.
 func (c *Conn) weight() int {
-	weight := c.memory()
+	weight := c.memory() + c.conflated()
 	if subs := c.subs.cost(); int64(subs) < c.d.group.Memory.Limit()/256 {
 		weight -= subs
 	}

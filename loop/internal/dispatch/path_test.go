@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"xtomp/conf"
+	"xtomp/internal/stomptest"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/route"
 )
@@ -17,20 +18,27 @@ import (
 // A rig is one loop whose sockets take everything at no cost, which leaves only
 // the broker's own work on the path of a message.
 type rig struct {
-	loop  *dispatch.Dispatcher
-	woken bool
+	loop    *dispatch.Dispatcher
+	group   *dispatch.Group
+	woken   bool
+	longest int // the most effort that a turn has taken
 }
 
 func (r *rig) Now() time.Time         { return time.Unix(1, 0) }
 func (r *rig) Wake()                  { r.woken = true }
 func (r *rig) SetAlarm(time.Duration) {}
 
-func newRig() *rig {
+func newRig() *rig { return rigFor(conf.Embedded()) }
+
+func newRigWith(t testing.TB, directives string) *rig { return rigFor(stomptest.Config(t, directives)) }
+
+func rigFor(cfg *conf.Config) *rig {
 	r := new(rig)
-	r.loop = dispatch.NewGroup(route.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
-		Closed:   func(c dispatch.Close) { panic(c.Cause) },
-		Panicked: func(value any, _ []byte) { panic(value) },
-	}).Loops()[0]
+	r.group = dispatch.NewGroup(route.NewSettings(cfg), []dispatch.Host{r}, dispatch.Hooks{
+		Closed:   func(dispatch.Close) {},
+		Panicked: func(value any, stack []byte) { panic(fmt.Sprintf("%v\n%s", value, stack)) },
+	})
+	r.loop = r.group.Loops()[0]
 	return r
 }
 
@@ -41,8 +49,18 @@ func (r *rig) client(frames string) *dispatch.Conn {
 }
 
 func (r *rig) feed(c *dispatch.Conn, in []byte) {
-	for c.Received(in); r.woken; r.loop.Turn() {
+	c.Received(in)
+	r.settle()
+}
+
+// settle gives the loop turns until it asks for no more.
+func (r *rig) settle() {
+	meter := r.loop.Owner().Work
+	for r.woken = true; r.woken; {
+		before := meter.Spent()
 		r.woken = false
+		r.loop.Turn()
+		r.longest = max(r.longest, meter.Spent()-before)
 	}
 }
 

@@ -64,10 +64,10 @@ func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
 }
 
 // showScreen comes before a run is added to the output of a connection with a screen.
-func (s *subscription) showScreen(r *output.Run) {
-	r.Queued = s.conn.d.now
+func (c *Conn) showScreen(r *output.Run, s *output.Subscription) {
+	r.Queued = c.d.now
 	if s.Acks && len(r.Messages()) > 0 {
-		s.conn.extra.screen.Expect(r.Messages())
+		c.extra.screen.Expect(r.Messages())
 	}
 }
 

@@ -71,6 +71,7 @@ func (c *Conn) retire(s *subscription, orderly bool) {
 		default:
 			c.cleanUp(int(s.owner), mail.Leave{Name: s.name, Audience: s.audience.handle})
 			s.audience.remove(s)
+			s.attend(-1)
 		}
 	}
 }
@@ -102,6 +103,7 @@ func (s *subscription) tell(r mail.Request) {
 // as one step may. Topic messages that are in its output stay there, since
 // nobody else will get them.
 func (c *Conn) retireAll() {
+	c.endConflation()
 	c.muted = true
 	left := 1024
 	for s := range c.subs.all() {

@@ -56,6 +56,8 @@ type Batch struct {
 	// Next is the first op that the owner has not done, and Refusal is how the others went.
 	Next    int
 	Refusal Refusal
+	// Numbered says that its messages have their ids.
+	Numbered bool
 
 	arena   []byte // has the names and the small messages
 	outside int    // bytes that messages keep beyond the arena

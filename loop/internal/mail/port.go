@@ -23,7 +23,12 @@ type Handle any
 // that a package asks of itself on another loop, and for callers off the loops.
 type Task func()
 
-func (Task) message() {}
+// A Barrier is a task that runs only once the broker's own messages that were mailed
+// before it have been fanned out, however many turns that takes.
+type Barrier func()
+
+func (Task) message()    {}
+func (Barrier) message() {}
 
 // A Port is one loop's mailbox, and its way to the others. The mailbox takes
 // no lock and has no bound of its own, so that sending never blocks: credit

@@ -40,6 +40,14 @@ type Leave struct {
 // A Review says that a viewer's rights have changed, so what wildcards show must be worked out again.
 type Review struct{}
 
+// An Attend says that a session has one more subscription, or one less, to the
+// topic of a presence name.
+type Attend struct {
+	Room, User string
+	Session    uint64
+	Change     int
+}
+
 // A Consumer is a subscription to a queue. Once it is sent in a [Consume] it is
 // the owner's, and only a handle to the loop that made it.
 type Consumer struct {
@@ -117,6 +125,7 @@ type Census struct {
 
 func (*Join) request()     {}
 func (Review) request()    {}
+func (Attend) request()    {}
 func (Leave) request()     {}
 func (Consume) request()   {}
 func (Written) request()   {}

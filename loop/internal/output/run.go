@@ -29,6 +29,8 @@ type Run struct {
 	lease *Lease // nil if the garbage collector is all it needs
 	// Queued is when it was added to an output. Only faults set it.
 	Queued time.Duration
+	// Origin is set if its messages may be conflated.
+	Origin *Origin
 	// Replayed marks history, which goes at the socket's pace and so does not
 	// count toward max_pending.
 	Replayed bool

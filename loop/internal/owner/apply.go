@@ -13,14 +13,14 @@ func (o *Owner) apply(b *mail.Batch) (more bool) {
 		if fault := o.Recovered(recover()); fault != nil && b.Flight != nil {
 			b.Refuse(b.Flight.First, fault)
 		}
-		o.applying = more
 		// What follows from a frame is mailed before the answer that leads to its receipt.
 		o.CarryOut()
 		if !more {
 			o.Finish(b)
 		}
 	}()
-	if !o.applying {
+	if !b.Numbered {
+		b.Numbered = true
 		o.Number(b.Messages)
 	}
 	for b.Next < len(b.Ops) {
@@ -116,7 +116,12 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 			o.Tell(r.Place, joined)
 		}
 	case mail.Leave:
-		o.Table.Leave(r.Audience)
+		watcher := o.unwatch(r)
+		if !watcher {
+			o.Table.Leave(r.Audience)
+		}
+	case mail.Attend:
+		o.attend(r)
 	case mail.Review:
 		o.Table.Review()
 	case mail.Consume:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"xtomp/dest"
+	"xtomp/internal/timers"
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
@@ -51,7 +52,7 @@ type Owner struct {
 
 	// accepted and discarded count the messages that never reached the table.
 	accepted, discarded uint64
-	applying            bool // a batch is numbered and not finished
+	rooms               rooms
 	parcels             mail.Drafts[mail.Parcel]
 	jobs                work.Jobs
 	tallies             tallies
@@ -65,7 +66,7 @@ func New(l Loop) *Owner {
 		MayRead: func(viewer any, name string) bool { return o.Settings.MayView(viewer.(route.Viewer), name) },
 		Memory:  l.Memory, Destinations: l.Destinations,
 	}
-	o.tallies.byName = map[string]*tally{}
+	o.tallies.byName, o.rooms.byName = map[string]*tally{}, map[string]*room{}
 	return o
 }
 
@@ -96,7 +97,8 @@ func (o *Owner) declare(name string) {
 }
 
 // Receive takes a [mail.Batch] or a [mail.Notice]. If it reports more, it must be
-// given the same message again in the next turn, before any other.
+// given the same message again, before any later one of the same session or for
+// the same destinations.
 func (o *Owner) Receive(m mail.Message) (more bool) {
 	switch m := m.(type) {
 	case *mail.Batch:
@@ -116,19 +118,18 @@ func (o *Owner) Advance(now time.Duration) {
 
 // Tick is [Owner.Advance] with the effects left for [Owner.CarryOut].
 func (o *Owner) Tick(now time.Duration) {
-	// What a timer publishes must not pass messages that have lower ids.
-	if o.Now = now; !o.applying {
-		o.Table.Advance(now)
-		o.jobs.Resume(o.Work)
-	}
+	o.Now = now
+	o.Table.Advance(now)
+	o.jobs.Resume(o.Work)
 }
 
 // EndTurn ends each turn, and returns when the owner next needs one.
 func (o *Owner) EndTurn() (due time.Duration) {
+	due = o.announceDue()
 	if o.jobs.Pending() {
 		return o.Now
 	}
-	return o.Table.Due()
+	return timers.Earliest(due, o.Table.Due())
 }
 
 // Drain says that the broker is stopping. Local destinations serve on as before.

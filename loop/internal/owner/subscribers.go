@@ -10,6 +10,10 @@ import (
 func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
 	joined := &mail.Joined{Subscription: j.Subscription}
 	var err *limits.Error
+	if !j.Pattern && o.Settings.Watches(j.Name) {
+		joined.Audience, err = o.watch(j)
+		return joined, err
+	}
 	if j.Pattern {
 		joined.Audience = o.Table.JoinPattern(j.Name, j.Place, j.Viewer)
 	} else if joined.Audience, joined.Backlog, err = o.Table.Join(j.Join); err != nil {

@@ -21,6 +21,8 @@ func (s *Settings) CheckWrite(c Client, r *Route, name []byte) *limits.Error {
 	switch {
 	case string(name) == StatTopic:
 		return limits.Blocked.Errorf("only the broker writes to %s", StatTopic)
+	case r.Watches:
+		return limits.Blocked.Errorf("only the broker writes to %q", name)
 	case c.Web && r.WebWriteBlock:
 		return limits.Blocked.Errorf("web_write_block keeps web clients from writing to %q", name)
 	case s.guarded && !s.Policy.MayWrite(c.Identity, string(name)):

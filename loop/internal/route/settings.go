@@ -24,6 +24,8 @@ type Settings struct {
 	Policy *auth.Policy
 	// Temp is the route of every temporary queue on this node.
 	Temp *Route
+	// HasPresence says that some block has presence on.
+	HasPresence bool
 
 	foreignTemp   *Route
 	routes        names.Templates[Route]
@@ -40,6 +42,9 @@ type Route struct {
 	Rule dest.Rule
 	// Slow is the part that its subscribers' loops apply.
 	Slow SlowPolicy
+	// Watches marks the route of presence names, which is in no table.
+	Watches bool
+	watch   *Route // that of its own topics, under presence on
 }
 
 // A SlowPolicy is a value of slow_consumer.
@@ -51,9 +56,10 @@ const (
 	Pace
 	Disconnect
 	Drop
+	Conflate
 )
 
-var slowPolicies = map[string]SlowPolicy{"pace": Pace, "disconnect": Disconnect, "drop": Drop}
+var slowPolicies = map[string]SlowPolicy{"pace": Pace, "disconnect": Disconnect, "drop": Drop, "conflate": Conflate}
 
 // NewSettings prepares a valid configuration, which must not change afterwards.
 func NewSettings(c *conf.Config) *Settings {
@@ -74,6 +80,7 @@ func NewSettings(c *conf.Config) *Settings {
 	s.Temp, s.foreignTemp = tempRoutes(c.Destinations)
 	for _, d := range c.Destinations {
 		s.routes.Add(d.Name, New(d))
+		s.HasPresence = s.HasPresence || d.Presence
 	}
 	return s
 }
@@ -104,6 +111,9 @@ func New(d conf.Destination) *Route {
 			MaxSubscribers: d.MaxConnections, MaxDeliveries: d.MaxDeliveries, DeadLetter: d.DeadLetter,
 		}
 	}
+	if d.Presence {
+		r.watch = watchRoute(d)
+	}
 	if d.Filter {
 		r.Rule.FilterHeader = d.FilterHeader
 	}
@@ -116,7 +126,14 @@ func (s *Settings) LimitsOf(id *auth.Identity) *conf.ClientLimits {
 }
 
 // Lookup returns the route of the block that a name matches, or nil.
-func (s *Settings) Lookup(name []byte) *Route { return s.routes.Find(name) }
+func (s *Settings) Lookup(name []byte) *Route {
+	if s.HasPresence {
+		if r := s.lookupWatch(name); r != nil {
+			return r
+		}
+	}
+	return s.routes.Find(name)
+}
 
 // Find is [Settings.Lookup] for a name that a client gave, which has no wildcard.
 func (s *Settings) Find(name []byte) (*Route, *limits.Error) {
@@ -136,7 +153,7 @@ func (s *Settings) Rule(name []byte) *dest.Rule {
 	if IsReply(name) {
 		return &s.Temp.Rule
 	}
-	if r := s.Lookup(name); r != nil {
+	if r := s.Lookup(name); r != nil && !r.Watches {
 		return &r.Rule
 	}
 	return nil
@@ -183,6 +200,9 @@ func (s *Settings) Kind(name string) string {
 	}
 	if r.Filter {
 		kind += " filtered by " + r.FilterHeader
+	}
+	if r.Presence {
+		kind += " with presence"
 	}
 	return kind
 }

@@ -41,7 +41,7 @@ func (s *Owner) after(loops []int, done func()) {
 	var left atomic.Int32
 	left.Store(int32(len(loops)))
 	for _, loop := range loops {
-		s.Port.Send(loop, mail.Task(func() {
+		s.Port.Send(loop, mail.Barrier(func() {
 			if left.Add(-1) == 0 {
 				done()
 			}

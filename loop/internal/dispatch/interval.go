@@ -1,0 +1,57 @@
+package dispatch
+
+import (
+	"time"
+
+	"xtomp/internal/timers"
+	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
+)
+
+// Under batch_interval a message is added to its subscribers' outputs at once, so
+// every order is kept, but they are not put in line to be written. An audience's
+// timer does that, unless a write for any other reason has taken it along.
+type interval struct {
+	timer    timers.Timer[*audience]
+	released time.Duration // when messages last went out
+	bytes    int           // that have gathered since
+}
+
+// mostGathered ends an interval early, since a larger write would save nothing.
+const mostGathered = 1 << 20
+
+// gather returns the line for the subscribers of a cast of this size.
+func (d *Dispatcher) gather(a *audience, cast *mail.Cast, size int) priority {
+	if a.interval == nil {
+		a.interval = new(interval)
+		a.interval.timer.Value = a
+	}
+	in, every := a.interval, cast.Route.BatchInterval
+	in.bytes += size
+	quiet := in.timer.Due() == 0 && (in.released == 0 || d.now >= in.released+every)
+	if quiet || in.bytes >= mostGathered && cast.Route.Slow != route.Conflate {
+		in.released, in.bytes = d.now, 0
+		return a.priority()
+	}
+	// Ending on multiples of the interval lets a client's topics share a write.
+	d.intervals.Set(&in.timer, timers.Earliest(in.timer.Due(), d.now.Truncate(every)+every))
+	return later
+}
+
+// endIntervals puts the subscribers of each audience that is due in line.
+func (d *Dispatcher) endIntervals() {
+	for !d.meter.Exhausted() {
+		a, ok := d.intervals.Pop(d.now)
+		if !ok {
+			return
+		}
+		a.interval.released, a.interval.bytes = d.now, 0
+		if a.latest != nil {
+			a.latest.Release()
+		}
+		d.meter.Spend(10 + len(a.subs))
+		for _, s := range a.subs {
+			s.conn.markDirty(a.priority())
+		}
+	}
+}
