@@ -30,53 +30,51 @@ func (t *Table) Deposited(name string, n int) {
 // Room returns how many messages, and how many bytes, the consumers with this
 // filter value could take now. It stops counting at most messages.
 func (t *Table) Room(name, filter string, most int) (messages, bytes int) {
-	q := t.findQueue(name, filter)
-	if q == nil {
+	p := t.findQueue(name, filter)
+	if p == nil {
 		return 0, 0
 	}
-	for n := q.ready.front; n != nil && messages < most; n = n.next {
-		c, room := n.value, most-messages
+	for n := p.queue.ready.Front(); n != nil && messages < most; n = n.Next() {
+		c, room := n.Value.consumer, most-messages
 		if c.Ack != AckAuto {
 			room = min(room, c.Prefetch-c.holds)
 		}
-		messages, bytes = messages+room, bytes+c.Window-c.unwritten
+		if c.hasRoom() {
+			messages, bytes = messages+room, bytes+c.Window-c.unwritten
+		}
 	}
 	return messages, bytes
 }
 
 // Return gives back the messages with this filter value that no consumer has taken.
 func (t *Table) Return(name, filter string) {
-	q := t.findQueue(name, filter)
-	if q == nil || q.waiting.front == nil {
+	p := t.findQueue(name, filter)
+	if p == nil || p.queue.waiting.Empty() {
 		return
 	}
-	l := q.waiting.front.value.lane
-	for q.waiting.front != nil {
-		t.giveBack(q.waiting.front, false)
+	for !p.queue.waiting.Empty() {
+		t.giveBack(p.queue.waiting.Front(), false)
 	}
-	t.tidyLane(l)
-	t.tidy(l.of)
+	t.tidyPartition(p)
+	t.tidy(p.of)
 }
 
-func (t *Table) findQueue(name, filter string) *queue {
-	d := t.byName[name]
-	switch {
-	case d == nil:
-		return nil
-	case d.rule.FilterHeader == "":
-		return d.only.queue
-	case d.lanes[filter] == nil:
-		return nil
-	default:
-		return d.lanes[filter].queue
+// findQueue returns the partition for a filter value, if it has a queue.
+func (t *Table) findQueue(name, filter string) *partition {
+	if d := t.byName[name]; d != nil {
+		if p := d.findPartition(filter); p != nil && p.queue != nil {
+			return p
+		}
 	}
+	return nil
 }
 
-// giveBack takes each delivery for a NACK, since the lender counts nothing finer.
+// giveBack releases a message that is still to be delivered. The other queue counts
+// deliveries and not NACKs, so after a NACK it is the deliveries that set the back-off.
 func (t *Table) giveBack(n *queued, nacked bool) {
 	t.remove(n)
 	release := &t.Effects.Released[len(t.Effects.Released)-1]
 	if release.Returned = true; nacked {
-		release.Delay = restAfter(int(n.value.Deliveries))
+		release.Delay = restAfter(int(n.Value.Deliveries))
 	}
 }

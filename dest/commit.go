@@ -1,12 +1,15 @@
 package dest
 
-import "xtomp/limits"
+import (
+	"xtomp/internal/work"
+	"xtomp/limits"
+)
 
 // A Reservation is room at one destination, set aside for a commit. It must be
-// passed once to [Table.Commit] or [Table.Unreserve].
+// used up by [Table.Commit] or [Table.CommitSome], or passed to [Table.Unreserve].
 type Reservation struct {
 	at   *destination
-	room int
+	room size
 }
 
 // Reserve sets aside room for messages at a destination, so that
@@ -17,49 +20,93 @@ func (t *Table) Reserve(name []byte, msgs []Message) (*Reservation, *limits.Erro
 		return nil, err
 	}
 	defer t.tidy(d)
-	room := t.wouldStore(d, msgs)
-	if room > d.room() {
-		return nil, d.full()
+	room, err := t.wouldStore(d, msgs)
+	if err == nil {
+		err = d.fits(room)
 	}
-	d.commits++
-	d.reserved += room
-	return &Reservation{d, room}, nil
+	if err != nil {
+		return nil, err
+	}
+	r := &Reservation{at: d}
+	r.resize(room)
+	d.pins++
+	return r, nil
+}
+
+func (r *Reservation) resize(room size) {
+	all := &r.at.reserved
+	all.messages, all.bytes = all.messages+room.messages-r.room.messages, all.bytes+room.bytes-r.room.bytes
+	r.room = room
 }
 
 // Commit publishes the messages that room was reserved for. If subscribers have
 // come or gone since, it may store more than max_messages.
-func (t *Table) Commit(r *Reservation, msgs []Message) {
-	_, _ = t.publish(r.at, msgs, true) // promised messages are never refused
-	t.Unreserve(r)
+func (t *Table) Commit(r *Reservation, msgs []Message) { t.commit(r, msgs, nil) }
+
+// CommitSome is [Table.Commit], but stops once [Table.Work] has run out. It returns
+// how many messages it published. The rest are to be offered in a later turn.
+func (t *Table) CommitSome(r *Reservation, msgs []Message) int { return t.commit(r, msgs, t.Work) }
+
+func (t *Table) commit(r *Reservation, msgs []Message, meter *work.Meter) (n int) {
+	d := r.at
+	switch {
+	case d.gone: // as if the queue had been deleted just after the commit
+		n = len(msgs)
+		t.Counts.Discarded += uint64(n)
+	case t.finishFeeding(meter):
+		t.refresh(d)
+		n, _ = t.publish(d, msgs, true, meter) // promised messages are never refused
+	}
+	if left := len(msgs) - n; left > 0 {
+		r.resize(size{min(r.room.messages, left), max(0, r.room.bytes-storedBytes(msgs[:n]))})
+	} else {
+		t.Unreserve(r)
+	}
+	return n
 }
 
 // Unreserve gives back reserved room.
 func (t *Table) Unreserve(r *Reservation) {
-	r.at.commits--
-	r.at.reserved -= r.room
+	r.resize(size{})
+	r.at.pins--
 	t.tidy(r.at)
 }
 
-// wouldStore counts the messages that would add to d's depth if they came now.
-func (t *Table) wouldStore(d *destination, msgs []Message) (n int) {
+// storedBytes estimates the cost of messages that have not been copied yet.
+func storedBytes(msgs []Message) (bytes int) {
+	for i := range msgs {
+		bytes += len(msgs[i].Data) + messageCost
+	}
+	return bytes
+}
+
+// wouldStore returns the room that messages would take if they came now.
+func (t *Table) wouldStore(d *destination, msgs []Message) (room size, err *limits.Error) {
 	seen := map[string]bool{}
 	for i := range msgs {
+		m, p := &msgs[i], &d.only
+		if m.Scheduled {
+			if _, err := scheduleOf(d, m); err != nil {
+				return room, err
+			}
+		}
 		if d.rule.DedupWindow > 0 {
-			id, _ := msgs[i].header("dedup-id")
+			t.Work.Spend(15)
+			id, _ := m.Header("dedup-id")
 			if len(id) > 0 && (seen[string(id)] || d.dedup.has(id, t.now)) {
 				continue
 			}
 			seen[string(id)] = true
 		}
-		subscribers := d.only.subscribers
-		if name := d.rule.FilterHeader; name != "" {
-			if filter, _ := msgs[i].header(name); d.lanes[string(filter)] != nil {
-				subscribers = d.lanes[string(filter)].subscribers
+		if d.rule.FilterHeader != "" {
+			t.Work.Spend(10)
+			if other := d.partitions[string(d.filterOf(m))]; other != nil {
+				p = other
 			}
 		}
-		if d.rule.stores(subscribers) {
-			n++
+		if m.Scheduled || d.rule.stores(p.subscribers) || p.queue.isWatched() {
+			room.messages, room.bytes = room.messages+1, room.bytes+storedBytes(msgs[i:i+1])
 		}
 	}
-	return n
+	return room, nil
 }

@@ -1,8 +1,9 @@
 package dest
 
 import (
-	"slices"
-
+	"xtomp/dest/internal/list"
+	"xtomp/internal/fifo"
+	"xtomp/internal/selector"
 	"xtomp/limits"
 )
 
@@ -17,7 +18,7 @@ const (
 )
 
 // A Consumer is one subscription to a queue. Set the exported fields and pass
-// it to [Table.Consume]; they must not change afterwards.
+// it to [Table.Consume]. Only Window may change afterwards, between events.
 type Consumer struct {
 	// Connection is who may acknowledge its messages.
 	Connection uint64
@@ -31,17 +32,50 @@ type Consumer struct {
 	// Local belongs to the caller. The table never looks at it.
 	Local any
 
-	lane      *lane
-	turn      node[*Consumer] // in the queue's ready list while it has room
-	held      list[entry]     // in delivery order
-	holds     int
-	given     uint32 // deliveries ever; it may wrap
-	written   uint32 // how many of those reached the socket
-	unwritten int    // the bytes of the rest
-	orphaned  int    // how many of those bytes it no longer holds
-	lastTaken int    // a guess at how large the next outbox will be
-	outbox    []Message
-	cancelled bool
+	// Selector, if set, picks its messages. The others keep their order.
+	Selector *selector.Selector
+	// NoLocal leaves out the messages that Connection sent.
+	NoLocal bool
+	// Exclusive consumers shut out the others: the oldest gets every message.
+	Exclusive bool
+	// Browse gives it copies of the waiting messages, and then an empty one with
+	// the header browser:end. It holds none of them.
+	Browse bool
+	// Pattern makes the name a wildcard. It stands for every unfiltered queue of
+	// this table, present or future, that [Table.MayRead] shows to Viewer.
+	Pattern bool
+	// Viewer and User say who it is. They must be allowed all that feeds the
+	// queue, and the queue itself if that is [Declaration.Private].
+	Viewer any
+	User   string
+	// Declaration, if set, is made first. If the consumer is refused, a queue
+	// that the declaration made is deleted.
+	Declaration *Declaration
+
+	seat    seat                 // at its queue, unless it has a pattern
+	watch   *watch               // if it has
+	resting list.List[*seat]     // its seats that wait for it to have room
+	node    list.Node[*Consumer] // in Table.consumers
+
+	held        list.List[entry] // in delivery order
+	holds       int
+	settlements fifo.Queue[*settlement] // the oldest is under way
+	given       uint32                  // deliveries ever; it may wrap
+	written     uint32                  // how many of those reached the socket
+	unwritten   int                     // the bytes of the rest
+	orphaned    int                     // how many of those bytes it does not hold
+	lastTaken   int                     // a guess at how large the next outbox will be
+	outbox      []Message
+	cancelled   bool
+}
+
+// A seat is a consumer's place at one queue.
+type seat struct {
+	consumer  *Consumer
+	partition *partition
+	node      list.Node[*seat] // in the queue's seats
+	turn      list.Node[*seat] // among the ready, or else in the consumer's resting
+	special   *special         // its part in the queue's policy, if there is one
 }
 
 // Take returns the messages that the consumer was given since the last call.
@@ -54,15 +88,107 @@ func (c *Consumer) Take() []Message {
 }
 
 // Consume adds a consumer to a queue.
-func (t *Table) Consume(name, filter string, c *Consumer) *limits.Error {
-	l, err := t.addSubscriber(name, filter)
+func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {
+	if c.Pattern {
+		return t.consumePattern(name, c)
+	}
+	var d *destination
+	existed := t.byName[name] != nil
+	if c.Declaration != nil {
+		d, err = t.declare(c.Declaration)
+	} else {
+		d, err = t.open([]byte(name))
+	}
 	if err != nil {
 		return err
 	}
-	l.openQueue()
-	c.lane, c.turn.value = l, c
+	var p *partition
+	if err = t.mayConsume(d, c); err == nil {
+		p, err = t.addSubscriber(d, filter)
+	}
+	if err != nil {
+		if !existed && d.declared != nil {
+			t.deleteQueue(d)
+		}
+		t.forgetIfUnused(d)
+		return err
+	}
+	t.enlist(c)
+	t.sit(&c.seat, c, p)
 	t.offer(c)
 	return nil
+}
+
+func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
+	if d.rule.Borrowed && c.needsPolicy() {
+		return limits.Syntax.Errorf("%q is shared, so its consumers take its messages as they come: none can select, browse or be exclusive", d.name)
+	}
+	if d.declared == nil {
+		return nil
+	}
+	if err := d.checkOwner(c.Connection, c.User); err != nil {
+		return err
+	}
+	return t.checkFeeds(d, c.Viewer)
+}
+
+func (c *Consumer) needsPolicy() bool {
+	return c.Selector != nil || c.NoLocal || c.Exclusive || c.Browse
+}
+
+func (t *Table) enlist(c *Consumer) {
+	c.node.Value = c
+	t.consumers.PushBack(&c.node)
+}
+
+// sit gives a consumer a seat, which rests until the consumer is next offered.
+func (t *Table) sit(s *seat, c *Consumer, p *partition) {
+	q := p.openQueue()
+	s.consumer, s.partition, s.node.Value, s.turn.Value = c, p, s, s
+	if q.policy != nil || c.needsPolicy() {
+		t.openPolicy(p).seat(s)
+	}
+	q.seats.PushBack(&s.node)
+	c.resting.PushBack(&s.turn)
+}
+
+// unseat undoes sit. The caller must serve the queue.
+func (s *seat) unseat() {
+	s.node.Unlink()
+	s.turn.Unlink()
+	if s.special != nil {
+		s.partition.queue.policy.unseat(s)
+	}
+}
+
+// rest takes a seat out of turn until its consumer has room.
+func (s *seat) rest() {
+	s.turn.Unlink()
+	s.consumer.resting.PushBack(&s.turn)
+}
+
+// offer ends every event that may have made room at a consumer.
+func (t *Table) offer(c *Consumer) {
+	if c.cancelled && c.holds == 0 {
+		c.node.Unlink()
+	}
+	for steps := 0; !c.resting.Empty() && c.hasRoom(); steps++ {
+		if t.overrun(steps) {
+			t.later(func() { t.offer(c) })
+			return
+		}
+		s := c.resting.Front().Value
+		p := s.partition
+		t.Work.Spend(3)
+		if s.turn.Unlink(); s.special == nil {
+			p.queue.ready.PushBack(&s.turn)
+		} else {
+			p.queue.policy.ready(s)
+		}
+		if t.serve(p); c.Pattern {
+			t.forgetIfUnused(p.of) // all its messages may have expired
+		}
+	}
 }
 
 // Written reports that a consumer's socket has taken so many more messages,
@@ -72,146 +198,61 @@ func (t *Table) Written(c *Consumer, messages, bytes int) {
 	if c.unwritten -= bytes; c.orphaned > c.unwritten {
 		t.setOrphaned(c, c.unwritten)
 	}
-	freed := 0
-	for c.Ack == AckAuto && c.held.front != nil && c.saw(c.held.front) {
-		freed += t.complete(c.held.front)
+	for c.Ack == AckAuto && !c.held.Empty() && c.saw(c.held.Front()) {
+		t.complete(c.held.Front())
 	}
-	t.Memory.Add(limits.Stored, -freed)
+	t.freed.Close()
 	t.offer(c)
 }
 
-// Ack removes messages from their queues, and under [AckClient] the earlier
-// deliveries too. An id that the connection does not hold is ignored.
-func (t *Table) Ack(connection uint64, ids ...uint64) {
-	freed := 0
-	for _, id := range ids {
-		c, first, last := t.covered(connection, id)
-		if c == nil {
-			continue
-		}
-		for first != last {
-			first = first.next
-			freed += t.complete(first.prev)
-		}
-		freed += t.complete(last)
-		t.offer(c)
-	}
-	t.Memory.Add(limits.Stored, -freed)
-}
-
-// Nack covers the same messages as [Table.Ack] of that id, and returns them to the queue
-// or, without requeue, makes them dead letters.
-func (t *Table) Nack(connection, id uint64, requeue bool) {
-	c, first, last := t.covered(connection, id)
-	if c == nil {
-		return
-	}
-	refused := span(first, last)
-	if requeue {
-		t.takeBack(refused, true)
-	}
-	for _, n := range refused {
-		if requeue {
-			t.backOff(n)
-		} else {
-			t.abandon(n, rejected)
-		}
-	}
-	t.offer(c)
-}
-
-// Cancel ends a subscription and returns its messages to the front of the
-// queue. Those that never reached the socket do not count as delivered.
-//
-// If partial is set, the first unwritten message is on its way out. It counts
-// as delivered, and with finishing an [AckAuto] consumer also keeps it, until
-// [Table.Written] or a second Cancel says how that went.
-func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
-	l, wasActive := c.lane, !c.cancelled
-	c.cancelled, c.outbox = true, nil
-	c.turn.unlink()
-	t.setOrphaned(c, 0)
-
-	returned := slices.DeleteFunc(span(c.held.front, c.held.back), func(n *queued) bool {
-		started := partial && n.value.ordinal == c.written
-		if !started && !c.saw(n) {
-			n.value.Deliveries--
-		}
-		return started && finishing && c.Ack == AckAuto
-	})
-	t.takeBack(returned, false)
-	if wasActive {
-		t.removeSubscriber(l)
-	}
-	t.offer(c)
-}
-
-// covered returns the holder of a message and the range that an ACK for it covers.
-func (t *Table) covered(connection, id uint64) (c *Consumer, first, last *queued) {
-	last = t.unacked.find(id)
-	if last == nil || last.value.holder.Connection != connection {
-		return nil, nil, nil
-	}
-	if c = last.value.holder; c.Ack == AckClient {
-		return c, c.held.front, last
-	}
-	return c, last, last
-}
-
-func span(first, last *queued) (all []*queued) {
-	for n := first; n != nil && n.prev != last; n = n.next {
-		all = append(all, n)
-	}
-	return all
-}
-
-// offer ends every event that may have made room at a consumer.
-func (t *Table) offer(c *Consumer) {
-	l := c.lane
-	if c.turn.in == nil && c.hasRoom() {
-		l.queue.ready.pushBack(&c.turn)
-	}
-	t.serve(l.queue)
-	if c.cancelled {
-		t.tidyLane(l)
-		t.tidy(l.of)
-	}
-}
-
+// give delivers a waiting message.
 func (t *Table) give(c *Consumer, n *queued) {
-	t.detach(n)
-	e, q := &n.value, c.lane.queue
-	e.holder, e.ordinal = c, c.given
-	e.Deliveries++
-	c.held.pushBack(n)
-	c.holds++
-	c.given++
-	c.unwritten += len(e.Data)
-	q.out++
+	e := &n.Value
+	if declared := e.partition.of.declared; declared != nil && declared.unreported > 0 {
+		declared.report(e)
+	}
+	t.lend(c, n)
 	if c.Ack != AckAuto {
 		t.unacked.add(n)
 	}
+	e.Deliveries++
+	t.send(c, &e.Message)
+}
 
+// lend makes a consumer the holder of a waiting message.
+func (t *Table) lend(c *Consumer, n *queued) {
+	t.detach(n)
+	n.Value.holder, n.Value.ordinal = c, c.given
+	n.Value.partition.of.out++
+	c.held.PushBack(n)
+	c.holds++
+}
+
+// send puts a message in a consumer's outbox.
+func (t *Table) send(c *Consumer, m *Message) {
+	t.Work.Spend(8)
+	c.given++
+	c.unwritten += len(m.Data)
 	if c.outbox == nil {
 		t.Effects.Served = append(t.Effects.Served, c)
 		c.outbox = make([]Message, 0, c.lastTaken)
 	}
-	c.outbox = append(c.outbox, e.Message)
-	if c.turn.unlink(); c.hasRoom() {
-		q.ready.pushBack(&c.turn)
-	}
+	c.outbox = append(c.outbox, *m)
 }
 
-// setOrphaned counts messages that were acknowledged or refused before they were
-// written. They have left the consumer, but its output still keeps them alive.
+// setOrphaned counts messages that the consumer's output keeps alive though it does not
+// hold them: a browser's, and those acknowledged or refused before they were written.
 func (t *Table) setOrphaned(c *Consumer, bytes int) {
-	t.Memory.Add(limits.Stored, bytes-c.orphaned)
+	t.orphans.Add(bytes - c.orphaned)
 	c.orphaned = bytes
 }
 
 func (c *Consumer) hasRoom() bool {
-	return !c.cancelled && c.unwritten < c.Window && (c.Ack == AckAuto || c.holds < c.Prefetch)
+	return !c.cancelled && c.unwritten < c.Window && (c.Ack == AckAuto || c.holds < c.Prefetch || c.Browse)
 }
 
 // saw reports whether a message that the consumer holds has been wholly written.
-func (c *Consumer) saw(n *queued) bool { return int32(c.written-n.value.ordinal) > 0 }
+func (c *Consumer) saw(n *queued) bool { return n.Value.before(c.written) }
+
+// before reports whether a held message was delivered before the one with this ordinal.
+func (e *entry) before(ordinal uint32) bool { return int32(ordinal-e.ordinal) > 0 }

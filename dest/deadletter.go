@@ -1,19 +1,27 @@
 package dest
 
-import (
-	"slices"
-
-	"xtomp/frame"
-)
+import "xtomp/frame"
 
 // A reason is the value of the dead-reason header.
 type reason string
 
 const (
-	expired   reason = "expired"
-	rejected  reason = "rejected"
-	exhausted reason = "max-deliveries"
+	expired    reason = "expired"
+	rejected   reason = "rejected"
+	exhausted  reason = "max-deliveries"
+	overflowed reason = "maxlen"
 )
+
+// A Death is a message that a destination has given up on, for [Table.Bury].
+type Death struct {
+	// From names the destination, and To is the DeadLetter of its rule.
+	From, To string
+	// Reason is expired, rejected, max-deliveries or maxlen.
+	Reason string
+	// Message is the message as it was, and Frame is the dead letter to be.
+	Message *Message
+	Frame   *frame.Frame
+}
 
 // giveUp makes a dead letter of a message, or counts it as discarded.
 func (t *Table) giveUp(d *destination, m *Message, why reason) {
@@ -21,17 +29,23 @@ func (t *Table) giveUp(d *destination, m *Message, why reason) {
 		t.Counts.Expired++
 	}
 	to := d.rule.DeadLetter
-	if to == "" || m.Dead {
+	if t.Bury == nil && (to == "" || m.Dead) || d.gone {
 		t.Counts.Discarded++
 		return
 	}
-	f := m.Frame()
+	t.Work.Spend(200 + 2*m.effort())
 	// The expiry has had its say, and a publisher must not speak for the broker.
-	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool {
-		return slices.Contains([]string{"expires", "expiration", "original-destination", "dead-reason"}, string(h.Name))
-	})
+	f := without(m.Frame(), "expires", "expiration", "original-destination", "dead-reason")
 	f.Add("original-destination", d.name).Add("dead-reason", string(why))
+	if t.Bury != nil {
+		original := *m
+		to = t.Bury(Death{From: d.name, To: to, Reason: string(why), Message: &original, Frame: f})
+	}
+	if to == "" {
+		t.Counts.Discarded++
+		return
+	}
 	letter := Encode([]byte(to), f)
-	letter.Dead = true
+	letter.Dead, letter.Grouped = true, m.Grouped
 	t.Effects.DeadLetters = append(t.Effects.DeadLetters, DeadLetter{to, letter, m.ID})
 }

@@ -6,7 +6,6 @@ import (
 	"xtomp/internal/fifo"
 	"xtomp/internal/shrink"
 	"xtomp/internal/timers"
-	"xtomp/limits"
 )
 
 // dedup is the ids that a destination accepted within its window.
@@ -30,12 +29,11 @@ func (s *dedup) has(id []byte, now time.Duration) bool {
 }
 
 // remember notes an id that has been paid for.
-func (t *Table) remember(d *destination, id string) {
-	until := t.now + d.rule.DedupWindow
+func (t *Table) remember(d *destination, id string, until time.Duration) {
 	if d.dedup == nil {
 		d.dedup = &dedup{until: map[string]time.Duration{}}
 		d.dedup.sweep.Value = func() { t.sweep(d) }
-		t.chores.Set(&d.dedup.sweep, until)
+		t.timers.Set(&d.dedup.sweep, until)
 	}
 	d.dedup.until[id] = until
 	d.dedup.order.Push(remembered{id, until})
@@ -49,14 +47,20 @@ func (t *Table) sweep(d *destination) {
 	for s.order.Len() > 0 {
 		if until := s.order.At(0).until; until > t.now {
 			s.order.Shrink()
-			t.chores.Set(&s.sweep, max(until, t.now+pause))
+			t.timers.Set(&s.sweep, max(until, t.now+pause))
 			return
 		}
+		if t.tired() {
+			t.timers.Set(&s.sweep, t.soon())
+			return
+		}
+		t.allowance--
+		t.Work.Spend(10)
 		old := s.order.Pop()
 		if s.until[old.id] == old.until {
 			s.until = shrink.Delete(s.until, old.id, &s.peak)
 		}
-		t.Memory.Add(limits.Stored, -dedupCost(len(old.id)))
+		d.account.Add(-dedupCost(len(old.id)))
 	}
 	d.dedup = nil
 	t.forgetIfUnused(d)

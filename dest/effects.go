@@ -10,6 +10,9 @@ type Effects struct {
 	Served []*Consumer
 	// DeadLetters are to be numbered and published by their destinations' owners.
 	DeadLetters []DeadLetter
+	// Due are topics' scheduled messages whose time has come. They are to be
+	// numbered and published too.
+	Due []Posting
 	// Released are the messages that have left queues under [Rule.Borrowed].
 	Released []Release
 	// Audited are messages that were accepted under [Rule.Audit]. They are the
@@ -32,6 +35,12 @@ type DeadLetter struct {
 	From uint64
 }
 
+// A Posting is a message that has yet to be numbered, and where it goes.
+type Posting struct {
+	Destination string
+	Message     Message
+}
+
 // Counts are a table's totals since it was made.
 type Counts struct {
 	// Accepted messages, and the Repeats that a dedup-id kept out.
@@ -42,6 +51,8 @@ type Counts struct {
 	Discarded uint64
 	// Topics and Queues exist now, with Depth messages waiting or unacknowledged.
 	Topics, Queues, Depth int
+	// Scheduled messages wait for their time, and are no part of Depth.
+	Scheduled int
 	// HistoryBytes is what [Table.ShedHistory] could free if it went on to the end.
 	HistoryBytes int
 }

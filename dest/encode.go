@@ -93,6 +93,19 @@ func Number(msgs []Message, first uint64) {
 	}
 }
 
+// unnumbered returns a copy of a numbered message, in memory of its own, that can be given a new id.
+func (m *Message) unnumbered() Message {
+	_, rest, _ := bytes.Cut(m.Data, []byte("\n"))
+	return Message{Data: slices.Concat([]byte(idRoom), rest), Expires: m.Expires, Dead: m.Dead, Grouped: m.Grouped}
+}
+
+// numbered returns a freshly encoded message with the table's next id.
+func (t *Table) numbered(m Message) Message {
+	one := [...]Message{m}
+	Number(one[:], t.IDs.Add(1)-1)
+	return one[0]
+}
+
 // idLine returns idRoom with the line for an id at its end, and where that starts.
 func idLine(id uint64) (line [len(idRoom)]byte, start int) {
 	text := append(strconv.AppendUint(append(line[:0], "message-id:"...), id, 10), '\n')

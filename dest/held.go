@@ -1,8 +1,6 @@
 package dest
 
 import (
-	"math"
-
 	"xtomp/internal/fifo"
 	"xtomp/limits"
 )
@@ -14,29 +12,39 @@ import (
 // past messages that it never had can only make the newer ones stay longer.
 type held struct {
 	log
-	floor uint64          // ids below this may have been published and not be held
-	joins int             // subscribers who have been handed the log
-	until fifo.Queue[int] // for each message, the number of joins that ends its stay
+	floor uint64           // ids below this may have been published and not be held
+	joins int              // subscribers who have been handed the log
+	stays fifo.Queue[stay] // one for each message
 }
 
-func (t *Table) hold(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
-	copies, err := t.keep(l.of, msgs, promised)
+type stay struct {
+	until   int // the number of joins that ends it
+	arrived tick
+}
+
+func (t *Table) hold(p *partition, msgs []Message, promised bool) (int, *limits.Error) {
+	copies, err := t.keep(p.of, msgs, promised)
 	for _, m := range copies {
-		if l.held == nil {
-			l.held = &held{floor: l.of.nextID()}
-			l.held.expiry.Value = func() { t.expireHeld(l) }
-			t.chores.Set(&l.held.expiry, m.Expires)
-		}
-		l.held.add(m, pageMessages, limits.Stored, t.Memory)
-		l.held.until.Push(l.held.joins + l.of.rule.Hold - l.subscribers)
+		t.addHeld(p, m, p.of.rule.Hold-p.subscribers, tickAt(t.now))
 	}
 	clear(copies)
 	return len(copies), err
 }
 
+// addHeld holds a message that has been paid for, until so many more subscribers have had it.
+func (t *Table) addHeld(p *partition, m Message, owed int, arrived tick) {
+	if p.held == nil {
+		p.held = &held{floor: p.of.nextID()}
+		p.held.expiry.Value = func() { t.trimHeld(p); t.forgetIfUnused(p.of) }
+		t.timers.Set(&p.held.expiry, m.Expires)
+	}
+	p.held.add(m, size{pageMessages, pageBytes})
+	p.held.stays.Push(stay{p.held.joins + owed, arrived})
+}
+
 // handOver gives a new subscriber everything that is held, less what it says it has had.
-func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
-	d, h := l.of, l.held
+func (t *Table) handOver(p *partition, j *Join) (backlog Backlog) {
+	d, h := p.of, p.held
 	var from uint64
 	if j.Resume {
 		from = j.From
@@ -46,62 +54,50 @@ func (t *Table) handOver(l *lane, j Join) (backlog Backlog) {
 		needed = d.history.length // some that were not held lie in between
 	}
 	if j.Resume && d.history != nil && d.floor <= h.oldest().ID && j.Last >= needed {
-		backlog = t.recall(l, j) // history has all that is held, and may have more
+		backlog = t.recall(d, j).finish() // history has all that is held, and may have more
 	} else {
-		missed := from < h.floor
-		backlog.Pages = h.replay(from, math.MaxInt, func(p *page, i int) bool {
-			expired := p.msgs[i].expired(t.now)
-			missed = missed || expired
-			return !expired
-		})
-		backlog.Gap = j.Resume && missed
+		backlog = t.replayOf(&h.log, from).finish()
+		backlog.Gap = j.Resume && (backlog.Gap || from < h.floor)
 	}
 	h.joins++
 	for i := range h.countBefore(from) {
-		*h.until.At(i)++ // this join is no delivery of theirs
+		h.stays.At(i).until++ // this join is no delivery of theirs
 	}
-	t.trimHeld(l)
+	t.trimHeld(p)
 	return backlog
 }
 
-// expireHeld takes several turns if many messages expire together.
-func (t *Table) expireHeld(l *lane) {
-	for h := l.held; h.length > 0 && h.oldest().expired(t.now); t.allowance-- {
-		if t.allowance == 0 {
-			t.chores.Set(&h.expiry, t.now)
+// trimHeld drops the messages that are delivered enough or too old. It takes
+// several turns if many expire together.
+func (t *Table) trimHeld(p *partition) {
+	h := p.held
+	for steps := 0; h.length > 0; t.dropHeld(p) {
+		if h.stays.At(0).until <= h.joins {
+			continue
+		}
+		if m := h.oldest(); !m.expired(t.now) || steps == mostSteps || t.overrun(steps) {
+			t.timers.Set(&h.expiry, m.Expires)
 			return
 		}
-		t.dropHeld(l)
+		steps++
+		t.allowance--
 	}
-	t.trimHeld(l)
-	t.tidy(l.of)
-}
-
-// trimHeld drops the messages that are delivered enough or too old.
-func (t *Table) trimHeld(l *lane) {
-	h := l.held
-	for h.length > 0 {
-		if m := h.oldest(); !m.expired(t.now) && *h.until.At(0) > h.joins {
-			t.chores.Set(&h.expiry, m.Expires)
-			return
-		}
-		t.dropHeld(l)
-	}
-	t.chores.Set(&h.expiry, 0)
-	l.held = nil
-	t.tidyLane(l)
+	t.timers.Set(&h.expiry, 0)
+	p.held = nil
+	t.tidyPartition(p)
 }
 
 // dropHeld drops the oldest message. The caller must trimHeld afterwards.
-func (t *Table) dropHeld(l *lane) {
-	h := l.held
+func (t *Table) dropHeld(p *partition) {
+	h := p.held
 	m := h.oldest()
 	if m.expired(t.now) {
-		t.giveUp(l.of, m, expired)
+		t.giveUp(p.of, m, expired)
 	}
+	t.Work.Spend(1)
 	h.floor = max(h.floor, m.ID+1)
-	h.dropOldest()
-	h.until.Pop()
-	h.until.Shrink()
-	t.addDepth(l.of, -1)
+	t.dropOldest(&h.log, &p.of.account)
+	h.stays.Pop()
+	h.stays.Shrink()
+	t.addDepth(p.of, -1)
 }

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"xtomp/internal/fifo"
+	"xtomp/internal/memory"
 	"xtomp/internal/timers"
 	"xtomp/limits"
 )
@@ -15,23 +16,18 @@ import (
 // grows at the back and shrinks at the front, and a message never changes in
 // between, so subscribers on other loops replay it in place.
 type log struct {
-	of     *destination
 	pages  fifo.Queue[*page]
 	gone   int // messages at the start of the first page that were dropped
 	length int
 	expiry timers.Timer[func()] // for the oldest message
-	turn   node[*log]           // in Table.histories
 }
 
-// A page is part of a log. Its memory counts until the log and every replay
-// have released it.
+// A page is part of a log.
 type page struct {
 	msgs    []Message
 	filters []string // each message's filter value, in a filtered history
 	cost    int
-	use     limits.Use
-	memory  *limits.Budget
-	users   atomic.Int32
+	lease   lease
 }
 
 // A page is freed only as a whole, so it is kept small.
@@ -40,21 +36,14 @@ const (
 	pageBytes    = 128 << 10
 )
 
-func (p *page) release() {
-	if p.users.Add(-1) == 0 {
-		p.memory.Add(p.use, -p.cost)
-	}
-}
-
 // add appends a message that has been paid for, and returns its page.
-func (l *log) add(m Message, perPage int, use limits.Use, memory *limits.Budget) *page {
+func (l *log) add(m Message, most size) *page {
 	var p *page
 	if n := l.pages.Len(); n > 0 {
 		p = *l.pages.At(n - 1)
 	}
-	if p == nil || len(p.msgs) >= perPage || p.cost >= pageBytes {
-		p = &page{use: use, memory: memory}
-		p.users.Store(1)
+	if p == nil || len(p.msgs) >= most.messages || p.cost >= most.bytes {
+		p = new(page)
 		l.pages.Push(p)
 	}
 	p.msgs = append(p.msgs, m)
@@ -70,73 +59,105 @@ func (l *log) newest() *Message {
 	return &msgs[len(msgs)-1]
 }
 
+// all yields the messages, oldest first.
+func (l *log) all(yield func(*Message) bool) {
+	for n, first := 0, l.gone; n < l.pages.Len(); n, first = n+1, 0 {
+		for msgs, i := (*l.pages.At(n)).msgs, first; i < len(msgs); i++ {
+			if !yield(&msgs[i]) {
+				return
+			}
+		}
+	}
+}
+
 // countBefore returns how many messages have a lower id.
 func (l *log) countBefore(id uint64) int {
 	count := 0
 	for n := range l.pages.Len() {
-		msgs := (*l.pages.At(n)).msgs
-		i := sort.Search(len(msgs), func(i int) bool { return msgs[i].ID >= id })
-		if count += i; i < len(msgs) {
+		p := *l.pages.At(n)
+		i := p.countBefore(id)
+		if count += i; i < len(p.msgs) {
 			break
 		}
 	}
 	return max(0, count-l.gone)
 }
 
-// dropOldest returns the cost of the page that it let go of, if any.
-func (l *log) dropOldest() (freed int) {
+func (p *page) countBefore(id uint64) int {
+	return sort.Search(len(p.msgs), func(i int) bool { return p.msgs[i].ID >= id })
+}
+
+// dropOldest returns the page that it let go of, if any, which is no longer on the account.
+func (t *Table) dropOldest(l *log, account *memory.Account) *page {
 	l.length--
 	if l.gone++; l.gone < len((*l.pages.At(0)).msgs) {
-		return 0
+		return nil
 	}
 	p := l.pages.Pop()
-	l.gone, freed = 0, p.cost
-	p.release()
-	return freed
+	l.pages.Shrink()
+	l.gone = 0
+	account.Add(-p.cost)
+	p.lease.drop(&t.replayed, p.cost)
+	return p
 }
 
-// replay returns, oldest first, the newest last of the messages from the given
-// id on that pass the test.
-func (l *log) replay(from uint64, last int, test func(p *page, i int) bool) (pages []Page) {
-	var picked []int
-	for n := l.pages.Len() - 1; n >= 0 && last > 0; n-- {
-		p, first := *l.pages.At(n), 0
-		if n == 0 {
-			first = l.gone
-		}
-		i := len(p.msgs) - 1
-		for picked = picked[:0]; i >= first && p.msgs[i].ID >= from && last > 0; i-- {
-			if test(p, i) {
-				picked = append(picked, i)
-				last--
-			}
-		}
-		if len(picked) > 0 {
-			pages = append(pages, p.share(picked))
-		}
-		if i >= first {
-			break
-		}
-	}
-	slices.Reverse(pages)
-	return pages
-}
-
-// share lends out the messages at these indexes, which are in descending order.
-func (p *page) share(picked []int) Page {
-	p.users.Add(1)
+// share lends out the messages of a page at these indexes, which are in descending order.
+func (t *Table) share(p *page, picked []int) Page {
+	p.lease.take()
 	msgs := p.msgs[picked[len(picked)-1] : picked[0]+1]
 	if len(msgs) == len(picked) {
-		return Page{Messages: msgs, Release: p.release}
+		return Page{Messages: msgs, Release: func() { p.lease.release(&t.replayed) }}
 	}
 	msgs = make([]Message, 0, len(picked))
 	for _, i := range slices.Backward(picked) {
 		msgs = append(msgs, p.msgs[i])
 	}
-	cost := len(msgs) * int(unsafe.Sizeof(Message{}))
-	p.memory.Add(limits.Working, cost)
+	return t.pageOf(msgs, []*lease{&p.lease})
+}
+
+// pageOf makes a page of its own for one subscriber, whose messages are under these leases.
+func (t *Table) pageOf(msgs []Message, leases []*lease) Page {
+	cost := cap(msgs)*int(unsafe.Sizeof(Message{})) + 8*cap(leases)
+	t.replayed.add(cost)
 	return Page{Messages: msgs, Release: func() {
-		p.memory.Add(limits.Working, -cost)
-		p.release()
+		t.replayed.add(-cost)
+		for _, l := range leases {
+			l.release(&t.replayed)
+		}
 	}}
+}
+
+// replayed is the account of what only replays keep alive. They end on other
+// loops, so unlike a [memory.Account] it is safe for concurrent use.
+type replayed struct {
+	budget *limits.Budget
+	bytes  atomic.Int64
+}
+
+func (r *replayed) add(bytes int) {
+	r.bytes.Add(int64(bytes))
+	r.budget.Add(limits.Replay, bytes)
+}
+
+// A lease counts the replays that use some of a destination's memory. If any is
+// left when the destination drops that memory, it counts as replayed until the last ends.
+type lease struct {
+	replays atomic.Int32 // one less once it has been dropped
+	cost    int
+}
+
+func (l *lease) take() { l.replays.Add(1) }
+
+func (l *lease) release(r *replayed) {
+	if l.replays.Add(-1) < 0 {
+		r.add(-l.cost)
+	}
+}
+
+func (l *lease) drop(r *replayed, cost int) {
+	if l.replays.Load() > 0 {
+		l.cost = cost
+		r.add(cost)
+		l.release(r)
+	}
 }

@@ -2,6 +2,8 @@ package dest
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 	"time"
 
 	"xtomp/frame"
@@ -21,6 +23,10 @@ type Message struct {
 	Deliveries int32
 	// Dead marks a dead letter, which is not passed on a second time.
 	Dead bool
+	// Grouped makes a queue obey its JMSXGroupID and JMSXGroupSeq headers.
+	Grouped bool
+	// Scheduled says that it has the header of a [Schedule].
+	Scheduled bool
 }
 
 // Fleeting is the expiry of a message that is only for a consumer who is waiting
@@ -28,30 +34,67 @@ type Message struct {
 const Fleeting time.Duration = -1
 
 // Frame decodes the message. The result shares no memory with it.
-func (m *Message) Frame() *frame.Frame {
+func (m *Message) Frame() *frame.Frame { return m.decode().Clone() }
+
+// decode returns a frame that points into Data.
+func (m *Message) decode() *frame.Frame {
 	f := &frame.Frame{Command: frame.Message}
 	head, body, _ := bytes.Cut(m.Data, []byte("\n\n"))
 	for line := range bytes.SplitSeq(head, []byte("\n")) {
 		f.Headers = append(f.Headers, frame.ParseHeader(line))
 	}
 	f.Body = body[:len(body)-1]
-	return f.Clone()
+	return f
 }
 
-// header returns the value of a header, which may point into Data.
-func (m *Message) header(name string) (value []byte, ok bool) {
-	for line := range bytes.SplitSeq(m.Data, []byte("\n")) {
-		if len(line) == 0 {
-			break
-		}
-		if h := frame.ParseHeader(line); string(h.Name) == name {
-			return h.Value, true
-		}
+// Header returns the value of a header, which may point into Data.
+func (m *Message) Header(name string) (value []byte, ok bool) {
+	spelling := name
+	if strings.ContainsAny(name, "\r\n:\\") {
+		line := frame.Header{Name: []byte(name)}.Append(nil, frame.V12)
+		spelling = string(line[:len(line)-len(":\n")])
 	}
-	return nil, false
+	for rest := m.Data; ; {
+		end := bytes.IndexByte(rest, '\n')
+		if end <= 0 {
+			return nil, false
+		}
+		if n := len(spelling); n < end && rest[n] == ':' && string(rest[:n]) == spelling {
+			return frame.ParseHeader(rest[:end]).Value, true
+		}
+		rest = rest[end+1:]
+	}
+}
+
+// Readdress returns a copy for another destination, which must be given to
+// [Number]. If this is a dead letter, the copy is an ordinary message again.
+func (m *Message) Readdress(to string) Message {
+	moved := Encode([]byte(to), without(m.decode(), "original-destination", "dead-reason"))
+	moved.Expires, moved.Grouped = m.Expires, m.Grouped
+	return moved
+}
+
+// without deletes headers from a frame, and returns it.
+func without(f *frame.Frame, names ...string) *frame.Frame {
+	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return slices.Contains(names, string(h.Name)) })
+	return f
+}
+
+// withLine returns a copy of Data with one more header, ahead of the publisher's.
+func (m *Message) withLine(line string) []byte {
+	at := bytes.IndexByte(m.Data, '\n') + 1
+	return slices.Concat(m.Data[:at], []byte(line), m.Data[at:])
 }
 
 // Header returns the value of one of the message's headers.
 func (m *Message) Header(name string) (value []byte, ok bool) { return m.header(name) }
 
 func (m *Message) expired(now time.Duration) bool { return m.Expires != 0 && m.Expires <= now }
+
+// cost is the memory of a stored message, with its place in a list and a map.
+func (m *Message) cost() int { return cap(m.Data) + messageCost }
+
+const messageCost = 160
+
+// effort is the work of copying the message and filing it.
+func (m *Message) effort() int { return 15 + len(m.Data)/64 }

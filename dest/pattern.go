@@ -3,102 +3,176 @@ package dest
 import (
 	"strings"
 
-	"xtomp/limits"
+	"xtomp/dest/internal/clues"
+	"xtomp/dest/internal/list"
+	"xtomp/internal/shrink"
 )
 
-// A pattern is a wildcard and those who subscribe to it.
+// A pattern is a wildcard over topics, and those who subscribe to it.
 type pattern struct {
-	text      string
-	audiences map[seat]*node[*Audience]
-	order     list[*Audience] // the same, oldest first
+	text    string
+	viewers map[any]*viewer
+	peak    shrink.Peak
+	order   list.Roster[*viewer] // the same, oldest first
+
+	// The viewers before unindexed are in index, as of this Table.config.
+	index     *clues.Index[*viewer]
+	unindexed *list.Walk[*viewer]
+	config    uint64
 }
 
-// A seat tells a pattern's audiences apart. Subscribers who may read different
-// topics cannot share one.
-type seat struct {
-	place  int
-	viewer any
+// A viewer is the subscribers of a pattern who may read the same topics.
+type viewer struct {
+	bindings
+	who     any
+	pattern *pattern
+	node    list.Node[*viewer]
+	index   *clues.Index[*viewer] // the one that entry is in, which may be out of use
+	entry   *clues.Entry[*viewer]
 }
 
-// cost is the pattern's memory if it shares no node of the tree with another.
-func (p *pattern) cost() int { return len(p.text) + 320*(strings.Count(p.text, ".")+2) }
+// patternCost is a pattern's memory if it shares no node of the tree with another.
+func patternCost(text string) int { return len(text) + 320*(strings.Count(text, ".")+2) }
 
-// seatCost is the memory of a pattern's audience, here and at its place.
-const seatCost = 320
+func (v *viewer) cost() int {
+	if v.entry == nil {
+		return audienceCost
+	}
+	return audienceCost + v.entry.Size()
+}
 
-// JoinPattern adds a subscriber to every unfiltered topic of this table,
-// present or future, that matches a wildcard and that [Table.MayRead] shows to
-// the viewer. The viewer must be comparable.
-func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
+// openViewer returns a pattern as someone sees it. The caller must bind something to it.
+func (t *Table) openViewer(text string, who any) *viewer {
+	t.start()
 	p := t.patterns.Get(text)
 	if p == nil {
-		p = &pattern{text: text, audiences: map[seat]*node[*Audience]{}}
+		p = &pattern{text: text, viewers: map[any]*viewer{}}
 		t.patterns.Set(text, p)
-		t.Memory.Add(limits.Working, p.cost())
+		t.working.Add(patternCost(text))
 	}
-	n := p.audiences[seat{place, viewer}]
-	if n == nil {
-		n = &node[*Audience]{value: &Audience{Place: place, pattern: p, viewer: viewer}}
-		p.audiences[seat{place, viewer}] = n
-		p.order.pushBack(n)
-		t.Memory.Add(limits.Working, seatCost)
-		t.version++
+	v := p.viewers[who]
+	if v == nil {
+		v = &viewer{who: who, pattern: p}
+		v.node.Value, p.viewers[who] = v, v
+		p.order.PushBack(&v.node)
+		t.working.Add(v.cost())
+		t.forgetMatches()
 	}
-	n.value.members++
-	return n.value
+	return v
 }
 
-func (t *Table) leavePattern(a *Audience) {
-	if a.members > 0 {
+// tidyViewer forgets a viewer that has no bindings left.
+func (t *Table) tidyViewer(v *viewer) {
+	if !v.empty() {
 		return
 	}
-	t.version++
-	a.pattern.audiences[seat{a.Place, a.viewer}].unlink()
-	delete(a.pattern.audiences, seat{a.Place, a.viewer})
-	t.Memory.Add(limits.Working, -seatCost)
-	if len(a.pattern.audiences) == 0 {
-		t.Memory.Add(limits.Working, -a.pattern.cost())
-		t.patterns.Set(a.pattern.text, nil)
+	p := v.pattern
+	if v.entry != nil {
+		v.index.Remove(v.entry)
 	}
+	p.order.Remove(&v.node)
+	p.viewers = shrink.Delete(p.viewers, v.who, &p.peak)
+	t.working.Add(-v.cost())
+	if len(p.viewers) == 0 {
+		t.working.Add(-patternCost(p.text))
+		t.patterns.Set(p.text, nil)
+	}
+	t.forgetMatches()
 }
 
-// Review has [Table.MayRead] asked again before the next message, since a viewer's rights have changed.
-func (t *Table) Review() { t.version++ }
-
-// matches returns the audiences that patterns add to a topic. They are worked
-// out on the first message after a change, so a new pattern need not visit
+// A matchCache has the bindings that patterns give to names. They are worked
+// out on a topic's first message after a change, so a new pattern need not visit
 // every topic, nor a message any pattern.
-func (t *Table) matches(d *destination) []*Audience {
-	if d.version != t.version && d.rule.FilterHeader == "" {
-		d.matches, d.version = t.match(d.name), t.version
+type matchCache struct {
+	byName map[string]*matched
+	last   *matched
+	cost   int
+}
+
+type matched struct {
+	name     string
+	bindings []*bindings
+}
+
+func (t *Table) forgetMatches() {
+	t.working.Add(-t.matches.cost)
+	t.matches = matchCache{}
+}
+
+func (t *Table) matchesOf(d *destination) []*bindings {
+	if t.patterns.Empty() || d.rule.FilterHeader != "" {
+		return nil
 	}
-	return d.matches
+	return t.match(d.name)
 }
 
-// A matching is the audiences that patterns gave a name, as of a table's version.
-type matching struct {
-	name      string
-	version   uint64
-	audiences []*Audience
-}
-
-// match remembers its last answer, since a topic that only patterns listen to
-// has no destination to keep it in.
-func (t *Table) match(name string) []*Audience {
-	if t.lastMatch.version != t.version || t.lastMatch.name != name {
-		own := strings.Clone(name) // so that a caller's name need not be on the heap
-		t.lastMatch = matching{own, t.version, t.search(own)}
+func (t *Table) match(name string) []*bindings {
+	c := &t.matches
+	if c.last == nil || c.last.name != name {
+		c.last = c.byName[name]
 	}
-	return t.lastMatch.audiences
+	if c.last != nil {
+		return c.last.bindings
+	}
+	if t.patterns.Empty() {
+		return nil
+	}
+	if int64(c.cost) > t.Memory.Limit()/256 {
+		t.forgetMatches()
+	}
+	if c.byName == nil {
+		c.byName = map[string]*matched{}
+	}
+	m := &matched{name: strings.Clone(name)} // so that a caller's name need not be on the heap
+	t.patterns.Match(m.name, func(p *pattern) { t.search(p, m) })
+	cost := 96 + len(name) + 8*cap(m.bindings)
+	c.byName[m.name], c.last, c.cost = m, m, c.cost+cost
+	t.working.Add(cost)
+	t.Work.Spend(30 + len(name))
+	return m.bindings
 }
 
-func (t *Table) search(name string) (found []*Audience) {
-	t.patterns.Match(name, func(p *pattern) {
-		for n := p.order.front; n != nil; n = n.next {
-			if a := n.value; t.MayRead == nil || t.MayRead(a.viewer, name) {
-				found = append(found, a)
-			}
+// search adds the viewers of a pattern who may read a name that it matches.
+func (t *Table) search(p *pattern, m *matched) {
+	try := func(v *viewer) {
+		if t.mayRead(v.who, m.name) {
+			m.bindings = append(m.bindings, &v.bindings)
 		}
-	})
-	return found
+	}
+	const fewEnoughToAsk = 8
+	rest := p.order.Front()
+	if t.Clues != nil && len(p.viewers) > fewEnoughToAsk {
+		t.indexSome(p)
+		t.Work.Spend(2 * p.index.Find(m.name, try))
+		rest = p.unindexed.Ahead()
+	}
+	for ; rest != nil; rest = rest.Next() {
+		try(rest.Value)
+	}
+}
+
+// indexSome files more of a pattern's viewers by their clues. After a reload it
+// starts again, since the clues come from the access rules.
+func (t *Table) indexSome(p *pattern) {
+	if p.index == nil || p.config != t.config {
+		if p.index != nil {
+			p.unindexed.Close()
+		}
+		p.index, p.unindexed, p.config = new(clues.Index[*viewer]), p.order.Walk(), t.config
+	}
+	for range 1024 {
+		v, ok := p.unindexed.Next()
+		if !ok {
+			return
+		}
+		was := v.cost()
+		v.index, v.entry = p.index, p.index.Add(v, t.Clues(v.who))
+		t.working.Add(v.cost() - was)
+		t.Work.Spend(60)
+	}
+}
+
+func (t *Table) mayRead(viewer any, name string) bool {
+	t.Work.Spend(15)
+	return t.MayRead == nil || t.MayRead(viewer, name)
 }

@@ -5,88 +5,216 @@ import (
 	"slices"
 	"time"
 
+	"xtomp/dest/internal/list"
 	"xtomp/internal/timers"
 	"xtomp/limits"
 )
 
-// A queue is the state of a lane that gives each message to one consumer.
-// After every event, either no message is waiting or no consumer is ready.
+// A queue is the state of a partition that gives each message to one consumer.
+// After every event, no consumer that has room wants a waiting message, unless
+// a job is due to serve the queue.
 type queue struct {
-	waiting list[entry]
-	delayed list[entry]     // backing off after a NACK
-	ready   list[*Consumer] // who has room, in turn
-	out     int             // messages that consumers hold
+	waiting list.List[entry] // under a policy, only those of the usual priority
+	delayed list.List[entry] // backing off after a NACK
+	stored  int              // messages anywhere, with those that consumers hold
+
+	seats    list.List[*seat] // all its consumers
+	ready    list.List[*seat] // those that have room, in turn, unless there is a policy
+	watchers int              // the seats that are a pattern's
+	policy   *policy
+
+	pauses   int  // it serves nobody while messages are on their way back to its front
+	unserved bool // a job is due to serve it
 }
 
-// An entry is a message in a queue. It is in exactly one list: waiting,
-// delayed or its holder's.
+// An entry is a message in a queue. It is in exactly one list: one of those
+// that wait, delayed or its holder's. With its node it fills two cache lines.
 type entry struct {
 	Message
-	lane    *lane
-	holder  *Consumer
-	ordinal uint32 // which of the holder's deliveries it was
-	nacks   uint8
-	alarm   timers.Timer[*queued] // its expiry or the end of its back-off; not set while held
+	partition *partition
+	holder    *Consumer
+	alarm     timers.Timer[*queued] // its expiry or the end of its back-off; not set while held
+	ordinal   uint32                // which of the holder's deliveries it was
+	sender    uint32                // the low bits of Table.Sender
+	arrived   tick
+	rank      int16 // its priority, less the usual one
+	nacks     uint8
+	reports   bool // it has been given a dropped header
 }
 
-type queued = node[entry]
+type queued = list.Node[entry]
 
-func (q *queue) empty() bool {
-	return q == nil || q.waiting.front == nil && q.delayed.front == nil && q.out == 0
+// A tick is a coarse time, small enough for every message to have one. It wraps after 497 days.
+type tick uint32
+
+const tickLength = 10 * time.Millisecond
+
+func tickAt(now time.Duration) tick { return tick(now / tickLength) }
+
+func (then tick) age(now time.Duration) time.Duration {
+	return time.Duration(tickAt(now)-then) * tickLength
 }
 
-func (l *lane) openQueue() *queue {
-	if l.queue == nil {
-		l.queue = new(queue)
+// idle reports whether the queue has no messages, and no job needs it.
+func (q *queue) idle() bool { return q == nil || q.stored == 0 && q.pauses == 0 }
+
+func (q *queue) isWatched() bool { return q != nil && q.watchers > 0 }
+
+// lines yields the lists of the messages that no consumer holds, in the order of delivery.
+func (q *queue) lines(yield func(*list.List[entry]) bool) {
+	switch {
+	case q == nil:
+		return
+	case q.policy == nil:
+		if !yield(&q.waiting) {
+			return
+		}
+	default:
+		for _, l := range q.policy.levels {
+			if !yield(l.waiting) {
+				return
+			}
+		}
 	}
-	return l.queue
+	yield(&q.delayed)
 }
 
-func (t *Table) enqueue(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
-	taken, err := t.enqueueSome(l, msgs, promised)
+// oldest returns the message with the lowest id of those that are first in a line, or nil.
+func (q *queue) oldest() (oldest *queued) {
+	for line := range q.lines {
+		if n := line.Front(); n != nil && (oldest == nil || n.Value.ID < oldest.Value.ID) {
+			oldest = n
+		}
+	}
+	return oldest
+}
+
+func (p *partition) openQueue() *queue {
+	if p.queue == nil {
+		p.queue = new(queue)
+	}
+	return p.queue
+}
+
+func (t *Table) enqueue(p *partition, msgs []Message, promised bool) (int, *limits.Error) {
+	taken, err := t.enqueueSome(p, msgs, promised)
 	if taken == 0 {
 		return 0, err
 	}
 	// Serving drops what came expired, which may have made room for more.
 	for ; taken < len(msgs); taken++ {
-		if _, err := t.enqueueSome(l, msgs[taken:taken+1], promised); err != nil {
+		if _, err := t.enqueueSome(p, msgs[taken:taken+1], promised); err != nil {
 			return taken, err
 		}
 	}
 	return taken, nil
 }
 
-func (t *Table) enqueueSome(l *lane, msgs []Message, promised bool) (int, *limits.Error) {
-	q := l.openQueue()
-	copies, err := t.keep(l.of, msgs, promised)
+func (t *Table) enqueueSome(p *partition, msgs []Message, promised bool) (int, *limits.Error) {
+	p.openQueue()
+	copies, err := t.keep(p.of, msgs, promised)
 	for i := range copies {
-		n := t.newEntry()
-		n.value.Message, n.value.lane, n.value.alarm.Value = copies[i], l, n
-		q.waiting.pushBack(n)
-		t.alarms.Set(&n.value.alarm, n.value.Expires)
+		t.insert(p, &copies[i])
 	}
 	clear(copies)
-	t.serve(q)
+	t.serveNew(p, len(copies))
 	return len(copies), err
 }
 
-// serve gives waiting messages to ready consumers, one each in turn.
-func (t *Table) serve(q *queue) {
-	for q.waiting.front != nil && q.ready.front != nil {
-		n := q.waiting.front
-		if n.value.expired(t.now) {
-			t.abandon(n, expired)
-			continue
-		}
-		t.give(q.ready.front.value, n)
+// insert puts a message that has been paid for, and counted in the depth, at the back.
+func (t *Table) insert(p *partition, m *Message) *queued {
+	q, d, n := p.queue, p.of, t.newEntry()
+	e := &n.Value
+	e.Message, e.partition, e.alarm.Value, e.sender, e.arrived = *m, p, n, uint32(t.Sender), tickAt(t.now)
+	if d.rule.Priority || d.declared != nil {
+		e.rank = d.rankOf(&e.Message)
 	}
+	q.stored++
+	t.alarms.Set(&e.alarm, e.Expires)
+	if q.policy == nil && e.rank == 0 && !e.Grouped {
+		q.waiting.PushBack(n)
+	} else {
+		t.openPolicy(p).add(n, false)
+	}
+	return n
+}
+
+// putFirst returns a message to the front of its queue, which the caller must serve.
+func (t *Table) putFirst(n *queued) {
+	p := n.Value.partition
+	if p.of.gone {
+		t.Counts.Discarded++
+		t.remove(n)
+		return
+	}
+	t.detach(n)
+	t.alarms.Set(&n.Value.alarm, n.Value.Expires)
+	if q := p.queue; q.policy == nil {
+		q.waiting.PushFront(n)
+	} else {
+		q.policy.add(n, true)
+	}
+}
+
+// serve gives waiting messages to ready consumers, one each in turn.
+func (t *Table) serve(p *partition) { t.serveNew(p, 0) }
+
+// serveNew serves a queue that has just gained so many messages. It takes that many
+// steps whatever the meter says, so that a fleeting message finds a waiting consumer.
+func (t *Table) serveNew(p *partition, gained int) {
+	q := p.queue
+	if q.pauses > 0 || p.of.gone {
+		return
+	}
+	for steps := -gained; !t.overrun(steps); steps++ {
+		var more bool
+		if q.policy == nil {
+			more = t.serveOne(q)
+		} else {
+			more = q.policy.serveOne()
+		}
+		if !more && !t.shorten(p) {
+			return
+		}
+	}
+	if !q.unserved {
+		q.unserved = true
+		t.later(func() {
+			q.unserved = false
+			t.serve(p)
+			t.tidyPartition(p)
+			t.forgetIfUnused(p.of)
+		})
+	}
+}
+
+// serveOne takes one step for a queue with no policy, and reports whether there was one to take.
+func (t *Table) serveOne(q *queue) bool {
+	n, turn := q.waiting.Front(), q.ready.Front()
+	if n == nil || turn == nil {
+		return false
+	}
+	s := turn.Value
+	switch c := s.consumer; {
+	case !c.hasRoom(): // it has filled up at another queue, or its window has narrowed
+		s.rest()
+	case n.Value.expired(t.now):
+		t.abandon(n, expired)
+	default:
+		t.give(c, n)
+		if !c.hasRoom() {
+			s.rest()
+		} else if turn.Next() != nil {
+			turn.Unlink()
+			q.ready.PushBack(turn)
+		}
+	}
+	return true
 }
 
 // detach takes a message out of wherever it is.
 func (t *Table) detach(n *queued) {
-	e := &n.value
-	n.unlink()
-	t.alarms.Set(&n.value.alarm, 0)
+	e := &n.Value
 	if c := e.holder; c != nil {
 		if c.Ack != AckAuto {
 			t.unacked.remove(n)
@@ -95,33 +223,51 @@ func (t *Table) detach(n *queued) {
 			t.setOrphaned(c, c.orphaned+len(e.Data))
 		}
 		c.holds--
-		e.lane.queue.out--
+		e.partition.of.out--
 		e.holder = nil
+	} else {
+		if policy := e.partition.queue.policy; policy != nil {
+			policy.marks.Leaving(n)
+		}
+		if e.alarm.Due() != 0 {
+			t.alarms.Set(&e.alarm, 0)
+		}
 	}
+	n.Unlink()
 }
 
 // remove ends a message's stay in its queue.
-func (t *Table) remove(n *queued) { t.Memory.Add(limits.Stored, -t.takeOut(n)) }
+func (t *Table) remove(n *queued) {
+	t.takeOut(n)
+	t.freed.Close()
+}
 
-// takeOut is remove, but leaves the caller to give back the cost. Doing so once
+// takeOut is remove, but leaves the caller to close Table.freed. Doing so once
 // for many messages spares the budget, which all loops share.
-func (t *Table) takeOut(n *queued) (cost int) {
+func (t *Table) takeOut(n *queued) {
+	p := n.Value.partition
+	t.Work.Spend(5)
 	t.detach(n)
-	t.addDepth(n.value.lane.of, -1)
-	if n.value.lane.of.rule.Borrowed {
-		t.Effects.Released = append(t.Effects.Released, Release{ID: n.value.ID})
+	t.addDepth(p.of, -1)
+	p.queue.stored--
+	p.of.account.Move(&t.freed, n.Value.cost())
+	if p.of.rule.Borrowed {
+		t.Effects.Released = append(t.Effects.Released, Release{ID: n.Value.ID})
 	}
-	return n.value.cost()
 }
 
 // complete is takeOut for a message that nothing will look at again.
-func (t *Table) complete(n *queued) (cost int) {
+func (t *Table) complete(n *queued) {
 	const mostSpare = 4096
-	if cost = t.takeOut(n); len(t.spare) < mostSpare {
+	p := n.Value.partition
+	if t.takeOut(n); len(t.spare) < mostSpare {
 		*n = queued{}
 		t.spare = append(t.spare, n)
 	}
-	return cost
+	if p.subscribers == 0 { // its holder was a pattern's consumer, or has left
+		t.tidyPartition(p)
+		t.tidy(p.of)
+	}
 }
 
 func (t *Table) newEntry() *queued {
@@ -135,31 +281,12 @@ func (t *Table) newEntry() *queued {
 }
 
 func (t *Table) abandon(n *queued, why reason) {
-	t.giveUp(n.value.lane.of, &n.value.Message, why)
+	d := n.Value.partition.of
+	if n.Value.reports && n.Value.holder == nil && n.Value.Deliveries == 0 && d.declared != nil {
+		d.declared.unreported += reported(&n.Value.Message)
+	}
+	t.giveUp(d, &n.Value.Message, why)
 	t.remove(n)
-}
-
-// takeBack returns messages from their holder to the front of the queue, in
-// the order given, unless they have used up their deliveries.
-func (t *Table) takeBack(returned []*queued, nacked bool) {
-	for _, n := range returned {
-		if most := n.value.lane.of.rule.MaxDeliveries; most > 0 && int(n.value.Deliveries) >= most {
-			t.abandon(n, exhausted)
-		} else if n.value.lane.of.rule.Borrowed {
-			t.giveBack(n, nacked)
-		}
-	}
-	for _, n := range slices.Backward(returned) {
-		if n.value.holder != nil {
-			t.putFirst(n)
-		}
-	}
-}
-
-func (t *Table) putFirst(n *queued) {
-	t.detach(n)
-	n.value.lane.queue.waiting.pushFront(n)
-	t.alarms.Set(&n.value.alarm, n.value.Expires)
 }
 
 // restAfter returns how long a message rests after so many NACKs.
@@ -171,41 +298,43 @@ func restAfter(nacks int) time.Duration {
 	return min(first<<min(nacks-2, 14), longest)
 }
 
-// backOff sets a waiting message aside if it has been refused more than once.
+// backOff counts a NACK, and sets the message aside unless that was its first.
 func (t *Table) backOff(n *queued) {
-	e := &n.value
-	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 && n.in != nil {
-		n.unlink()
-		e.lane.queue.delayed.pushBack(n)
-		t.alarms.Set(&n.value.alarm, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
+	e := &n.Value
+	if e.nacks = min(e.nacks+1, 16); e.nacks > 1 {
+		t.detach(n)
+		e.partition.queue.delayed.PushBack(n)
+		t.alarms.Set(&e.alarm, timers.Earliest(e.Expires, t.now+restAfter(int(e.nacks))))
 	}
 }
 
-// ringAlarms handles up to so many messages whose expiry or back-off is due.
-func (t *Table) ringAlarms(most int) {
+// ringAlarms handles some of the messages whose expiry or back-off is due.
+func (t *Table) ringAlarms() {
 	var due []*queued
-	for range most {
+	for len(due) < mostSteps && !t.overrun(len(due)) {
 		n, ok := t.alarms.Pop(t.now)
 		if !ok {
 			break
 		}
+		t.Work.Spend(100 + 2*n.Value.effort()) // in advance, for the dead letter that it may become
 		due = append(due, n)
 	}
-	slices.SortFunc(due, func(a, b *queued) int { return cmp.Compare(a.value.ID, b.value.ID) })
+	slices.SortFunc(due, func(a, b *queued) int { return cmp.Compare(a.Value.ID, b.Value.ID) })
 
 	rested := slices.DeleteFunc(due, func(n *queued) bool {
-		if !n.value.expired(t.now) {
+		p := n.Value.partition
+		if !n.Value.expired(t.now) && !p.of.gone {
 			return false
 		}
 		t.abandon(n, expired)
-		t.tidyLane(n.value.lane)
-		t.forgetIfUnused(n.value.lane.of)
+		t.tidyPartition(p)
+		t.forgetIfUnused(p.of)
 		return true
 	})
 	for _, n := range slices.Backward(rested) {
 		t.putFirst(n)
 	}
 	for _, n := range rested {
-		t.serve(n.value.lane.queue)
+		t.serve(n.Value.partition)
 	}
 }

@@ -9,21 +9,31 @@ type Rule struct {
 	Template bool
 	// Queue gives each message to one consumer, not to every subscriber.
 	Queue bool
-	// Borrowed marks a queue whose messages are on loan from another. Those
-	// that come back from a consumer leave it, through [Effects.Released].
+	// Borrowed marks a queue whose messages are leased from one that is kept
+	// elsewhere. Those that come back from a consumer leave it, through
+	// [Effects.Released]. Its limits are the other queue's to enforce.
 	Borrowed bool
 	// Hold keeps a topic's messages until this many subscribers have had them.
 	Hold int
 	// DropUnheard discards what arrives while nobody is subscribed, where it
 	// would otherwise be kept.
 	DropUnheard bool
+	// Priority makes a queue deliver by the priority header, from 9 down to 0.
+	Priority bool
+	// LastValue makes a topic keep its newest message for new subscribers.
+	LastValue bool
+	// LastValueHeader, if set, makes it keep the newest for each value of this header.
+	LastValueHeader string
 	// FilterHeader, if set, routes each message by its value for this header.
 	FilterHeader string
 
 	// MaxSubscribers bounds the subscriptions; 0 is no bound.
 	MaxSubscribers int
-	// MaxMessages bounds the waiting and unacknowledged messages; 0 is no bound.
+	// MaxMessages bounds the waiting, unacknowledged and scheduled messages,
+	// and apart from those the latest values; 0 is no bound.
 	MaxMessages int
+	// MaxBytes bounds the memory that the destination holds; 0 is no bound.
+	MaxBytes int
 	// MaxDeliveries bounds the deliveries of one message; 0 is no bound.
 	MaxDeliveries int
 
@@ -43,8 +53,10 @@ type Rule struct {
 
 // remembers reports whether a message can leave anything behind.
 func (r *Rule) remembers() bool {
-	return r.Queue || r.Hold > 0 || r.History > 0 || r.DedupWindow > 0
+	return r.Queue || r.Hold > 0 || r.History > 0 || r.DedupWindow > 0 || r.keepsValues()
 }
+
+func (r *Rule) keepsValues() bool { return r.LastValue || r.LastValueHeader != "" }
 
 // stores reports whether a message that finds so many subscribers is kept.
 func (r *Rule) stores(subscribers int) bool {

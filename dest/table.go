@@ -1,11 +1,16 @@
 package dest
 
 import (
+	"sync/atomic"
 	"time"
 
+	"xtomp/dest/internal/list"
+	"xtomp/internal/memory"
 	"xtomp/internal/names"
+	"xtomp/internal/selector"
 	"xtomp/internal/shrink"
 	"xtomp/internal/timers"
+	"xtomp/internal/work"
 	"xtomp/limits"
 )
 
@@ -18,11 +23,29 @@ type Table struct {
 	// Memory and Destinations may be shared with other tables.
 	Memory       *limits.Budget
 	Destinations *limits.Quota
-	// MayRead, if set, decides which topics a pattern shows to its viewer.
+	// IDs has the next message id. Feeds, schedules and browsers need it, since
+	// the table numbers the messages that it makes for them.
+	IDs *atomic.Uint64
+	// Work, if set, bounds each event. What is left of a large one is done by
+	// later calls of [Table.Advance].
+	Work *work.Meter
+
+	// MayRead, if set, decides which destinations a pattern shows to its viewer,
+	// and who may consume from a queue that a topic feeds.
 	MayRead func(viewer any, name string) bool
+	// Clues, if set, spares MayRead most questions. Every name that the viewer
+	// may read must contain one of the strings that it returns.
+	Clues func(viewer any) []string
 	// Forgot, if set, is given the last status of each destination that a
 	// template made, however briefly. It must not use the table.
 	Forgot func(Status)
+	// Bury, if set, says where each message that is given up on goes, or returns
+	// "" to discard it. It may change the frame, and must not use the table.
+	Bury func(Death) (to string)
+
+	// Sender is the connection whose messages are being published, or 0. The
+	// caller sets it, for the sake of subscribers who leave out their own.
+	Sender uint64
 
 	// Effects collects what the table wants done.
 	Effects Effects
@@ -30,65 +53,69 @@ type Table struct {
 	Counts Counts
 
 	now       time.Duration
-	byName    map[string]*destination
-	patterns  names.Patterns[*pattern]
-	version   uint64 // changes whenever a topic's matches may have
-	lastMatch matching
-	unacked   ledger
-	spare     []*queued // for the next messages, so that a queue in flow makes less garbage
-	copies    []Message // lent out by keep
+	allowance int // the steps that timer jobs may still take in this Advance
+	jobs      work.Jobs
+	timers    timers.Heap[func()]
 	alarms    timers.Heap[*queued]
-	chores    timers.Heap[func()]
-	allowance int // the messages that chores may still handle in this Advance
+	schedules timers.Heap[*scheduled]
 
-	histories list[*log] // in the order they will be asked to shrink
+	byName    map[string]*destination
+	peak      shrink.Peak
+	all       list.Roster[*destination] // with those that are deleted and not yet empty
+	config    uint64                    // counts the calls of Reconfigure
+	refreshes int                       // the walks over all that are under way or owed
 	// forgotten is a floor for topics that do not exist: no message that one
 	// of them once had carried an id this high.
 	forgotten uint64
+
+	patterns  names.Patterns[*pattern]
+	matches   matchCache
+	firstCast int // the first of Effects.Broadcasts that this publish made
+	unfed     unfed
+	histories [historyClasses]list.List[*history]
+	shelves   map[string]*shelf
+	shelfPeak shrink.Peak
+
+	consumers list.List[*Consumer] // those that are subscribed or still hold messages
+	watchers  watchers
+	exclusive map[uint64]*list.List[*destination] // by connection
+	unacked   unackedIndex
+	spare     []*queued // for the next messages, so that a queue in flow makes less garbage
+	copies    []Message // lent out by keep
+
+	subject *Message        // what lookup reads
+	lookup  selector.Lookup // made once, so that selecting allocates nothing
+
+	working  memory.Account // patterns, selectors and cached matches
+	orphans  memory.Account // see setOrphaned
+	freed    memory.Account // what this event has freed, for the shared budget to hear of once
+	replayed replayed
 }
 
-// A destination is a topic or a queue. What depends on the filter value is in
-// its lanes, and what the limits count is here.
-type destination struct {
-	name string
-	rule *Rule
-	cost int  // what the budget was charged for it
-	gone bool // it has been forgotten
-
-	only      lane             // the lane, if there is no filter
-	lanes     map[string]*lane // by filter value
-	mostLanes shrink.Peak
-
-	subscribers int
-	depth       int    // messages waiting, unacknowledged or held
-	commits     int    // reservations that are open
-	reserved    int    // the room that they have
-	accepted    uint64 // messages ever
-
-	floor   uint64 // ids below this may have been published and not kept
-	history *log
-	dedup   *dedup
-	idle    *timers.Timer[func()]
-
-	matches []*Audience // of patterns, as of the table's version
-	version uint64
+// start readies what the zero value cannot. Every event that can be the first calls it.
+func (t *Table) start() {
+	if t.byName != nil {
+		return
+	}
+	t.byName, t.shelves, t.exclusive = map[string]*destination{}, map[string]*shelf{}, map[uint64]*list.List[*destination]{}
+	t.working, t.orphans, t.freed = memory.Open(t.Memory, limits.Working), memory.Open(t.Memory, limits.Stored), memory.Open(t.Memory, limits.Stored)
+	t.replayed.budget = t.Memory
+	t.schedules.Before = func(a, b *scheduled) bool { return a.ID < b.ID }
+	t.lookup = func(name string) ([]byte, bool) {
+		t.Work.Spend(5)
+		return t.subject.Header(name)
+	}
 }
 
-// A lane is the part of a destination that one filter value sees.
-type lane struct {
-	of          *destination
-	filter      string
-	subscribers int
-	audiences   []*Audience
-	queue       *queue
-	held        *held
+// headers returns a lookup of a message's headers, which is good until the next call.
+func (t *Table) headers(m *Message) selector.Lookup {
+	t.subject = m
+	return t.lookup
 }
 
-// What the bookkeeping of a destination and of a lane costs, with map entries.
-const (
-	destinationCost = 512
-	laneCost        = 256
-)
+func (t *Table) selects(s *selector.Selector, m *Message) bool {
+	return s == nil || s.Match(t.headers(m), t.Work)
+}
 
 // Declare creates a destination that is not from a template, if it is missing.
 func (t *Table) Declare(name string) {
@@ -101,193 +128,111 @@ func (t *Table) Declare(name string) {
 // Reconfigure looks up the rule of every destination again. A rule may change
 // in anything but Queue, FilterHeader and whether it has a Hold.
 func (t *Table) Reconfigure() {
-	t.version++
-	for _, d := range t.byName {
+	t.config++
+	t.watchers.version++
+	t.forgetMatches()
+	t.refreshAll()
+}
+
+// refreshAll brings every destination up to date, as a job. One that is used
+// meanwhile does not wait for it.
+func (t *Table) refreshAll() {
+	if t.refreshes > 0 {
+		t.refreshes = 2 // the walk that is under way may have passed some
+		return
+	}
+	t.refreshes = 1
+	walk := t.all.Walk()
+	t.jobs.Start(t.Work, func() bool {
+		t.Work.Spend(5)
+		if d, ok := walk.Next(); ok {
+			t.refresh(d)
+			t.forgetIfUnused(d)
+			return true
+		}
+		walk.Close()
+		if t.refreshes--; t.refreshes > 0 {
+			walk = t.all.Walk()
+		}
+		return t.refreshes > 0
+	})
+}
+
+// refresh applies what has changed in the configuration, and among consumers of
+// patterns, since the destination was last used.
+func (t *Table) refresh(d *destination) {
+	if d.config != t.config && !d.gone {
+		t.Work.Spend(30)
 		was := d.rule
-		if rule := t.Rule([]byte(d.name)); rule != nil {
+		if rule := t.ruleFor(d.name, d.declared); rule != nil {
 			d.rule = rule
 		}
+		d.config = t.config
 		if d.history != nil {
 			t.trimHistory(d)
 		}
-		if t.forgetIfUnused(d); d.rule.IdleExpiry != was.IdleExpiry || d.rule.Template != was.Template {
+		if d.values != nil {
+			t.reviewValues(d, was)
+		}
+		if d.rule.IdleExpiry != was.IdleExpiry || d.rule.Template != was.Template {
 			t.restartIdle(d)
 		}
 	}
+	if d.watched != t.watchers.version {
+		t.reseat(d)
+	}
 }
+
+// mostSteps bounds each kind of timer job in one Advance, with or without a meter.
+const mostSteps = 4096
 
 // Advance tells the table the time and lets it do some of what is due. More
 // remains while [Table.Due] is not later than now.
 func (t *Table) Advance(now time.Duration) {
-	const most = 4096
 	t.now = now
-	t.ringAlarms(most)
-	for t.allowance = most; t.allowance > 0; t.allowance-- {
-		chore, ok := t.chores.Pop(now)
+	t.ringAlarms()
+	t.deliverScheduled()
+	for t.allowance = mostSteps; !t.tired(); t.allowance-- {
+		job, ok := t.timers.Pop(now)
 		if !ok {
 			break
 		}
-		chore()
+		t.Work.Spend(30)
+		job()
 	}
+	t.jobs.Resume(t.Work)
+	t.subject = nil
 }
 
 // Due returns when [Table.Advance] will next have something to do.
-func (t *Table) Due() time.Duration { return timers.Earliest(t.alarms.Next(), t.chores.Next()) }
-
-// open returns the destination with this name, creating it if a rule allows.
-// The caller must tidy it afterwards.
-func (t *Table) open(name []byte) (*destination, *limits.Error) {
-	if d := t.byName[string(name)]; d != nil {
-		return d, nil
+func (t *Table) Due() time.Duration {
+	if t.jobs.Pending() {
+		return t.soon()
 	}
-	rule := t.Rule(name)
-	if rule == nil {
-		return nil, limits.DestinationUnknown.Errorf("%q matches no configured destination", name)
-	}
-	if !t.Destinations.Take() {
-		return nil, limits.DestinationFull.Errorf("%q would be more than the %d of max_destinations", name, t.Destinations.Limit())
-	}
-	return t.create(string(name), rule), nil
+	return timers.Earliest(t.alarms.Next(), t.schedules.Next(), t.timers.Next())
 }
 
-func (t *Table) create(name string, rule *Rule) *destination {
-	d := &destination{name: name, rule: rule, floor: t.forgotten}
-	d.only.of = d
-	if rule.Template {
-		d.cost = destinationCost + len(name)
-		t.Memory.Add(limits.Stored, d.cost)
-	}
-	if t.byName == nil {
-		t.byName = map[string]*destination{}
-	}
-	t.byName[name] = d
-	t.countKind(d, 1)
-	return d
+// soon is the present, as a time that cannot be taken for never.
+func (t *Table) soon() time.Duration { return max(t.now, 1) }
+
+// overrun reports whether a loop that has taken so many steps should stop for
+// this turn. It allows a few whatever the meter says, so that all work gets on.
+func (t *Table) overrun(steps int) bool { return steps >= 8 && t.Work.Exhausted() }
+
+// tired is overrun for timer jobs, which count their steps off the allowance.
+func (t *Table) tired() bool { return t.allowance <= 0 || t.overrun(mostSteps-t.allowance) }
+
+// later calls f in the next Advance.
+func (t *Table) later(f func()) {
+	t.jobs.Add(func() bool { f(); return false })
 }
 
-func (t *Table) countKind(d *destination, n int) {
-	if d.rule.Queue {
-		t.Counts.Queues += n
-	} else {
-		t.Counts.Topics += n
+// Charged returns all that the table has charged to Memory, by adding up its
+// accounts. It takes time in proportion to the destinations.
+func (t *Table) Charged() int {
+	sum := t.working.Held() + t.orphans.Held() + int(t.replayed.bytes.Load())
+	for d := range t.all.All {
+		sum += d.bytes()
 	}
-}
-
-// tidy ends every event that used a destination: it forgets one that is no
-// longer needed, and restarts the idle time of one that is.
-func (t *Table) tidy(d *destination) {
-	t.forgetIfUnused(d)
-	t.restartIdle(d)
-}
-
-// forgetIfUnused is tidy for the table's own chores, which are no use of a
-// destination and so leave its idle time running.
-func (t *Table) forgetIfUnused(d *destination) {
-	if !d.rule.Template || d.gone || d.subscribers+d.depth+d.commits > 0 || d.history != nil || d.dedup != nil {
-		return
-	}
-	if d.idle != nil {
-		t.chores.Set(d.idle, 0)
-	}
-	t.forgotten = max(t.forgotten, d.floor)
-	delete(t.byName, d.name)
-	d.gone = true
-	t.Destinations.Add(-1)
-	t.Memory.Add(limits.Stored, -d.cost)
-	t.countKind(d, -1)
-	if t.Forgot != nil {
-		t.Forgot(d.status())
-	}
-}
-
-func (t *Table) restartIdle(d *destination) {
-	var due time.Duration
-	if r := d.rule; r.IdleExpiry > 0 && r.Queue && r.Template && d.subscribers == 0 && !d.gone {
-		due = t.now + r.IdleExpiry
-	}
-	if d.idle == nil {
-		if due == 0 {
-			return
-		}
-		d.idle = &timers.Timer[func()]{Value: func() { t.deleteIdle(d) }}
-	}
-	t.chores.Set(d.idle, due)
-}
-
-// deleteIdle takes several turns over a deep queue. A use in between saves what is left.
-func (t *Table) deleteIdle(d *destination) {
-	n := t.purge(d, t.allowance)
-	t.Counts.Discarded += uint64(n)
-	if t.allowance -= n; t.allowance == 0 {
-		t.chores.Set(d.idle, t.now)
-	}
-	t.forgetIfUnused(d)
-}
-
-// openLane returns the lane for a filter value, creating it if need be. The
-// caller must tidy it afterwards.
-func (t *Table) openLane(d *destination, filter []byte) *lane {
-	if d.rule.FilterHeader == "" {
-		return &d.only
-	}
-	l := d.lanes[string(filter)]
-	if l == nil {
-		if d.lanes == nil {
-			d.lanes = map[string]*lane{}
-		}
-		l = &lane{of: d, filter: string(filter)}
-		d.lanes[l.filter] = l
-		t.Memory.Add(limits.Stored, laneCost+len(filter))
-	}
-	return l
-}
-
-// tidyLane is tidy for a lane, and leaves its destination alone.
-func (t *Table) tidyLane(l *lane) {
-	d := l.of
-	if l != &d.only && l.subscribers == 0 && l.held == nil && l.queue.empty() && d.lanes[l.filter] == l {
-		d.lanes = shrink.Delete(d.lanes, l.filter, &d.mostLanes)
-		t.Memory.Add(limits.Stored, -laneCost-len(l.filter))
-	}
-}
-
-// allLanes yields the lanes, which the caller may tidy away as it goes.
-func (d *destination) allLanes(yield func(*lane) bool) {
-	if !yield(&d.only) {
-		return
-	}
-	for _, l := range d.lanes {
-		if !yield(l) {
-			return
-		}
-	}
-}
-
-// addSubscriber counts a new subscriber and returns its lane.
-func (t *Table) addSubscriber(name, filter string) (*lane, *limits.Error) {
-	d, err := t.open([]byte(name))
-	if err != nil {
-		return nil, err
-	}
-	if most := d.rule.MaxSubscribers; most > 0 && d.subscribers >= most {
-		return nil, limits.DestinationFull.Errorf("%q has the %d subscribers of max_connections", name, most)
-	}
-	l := t.openLane(d, []byte(filter))
-	d.subscribers++
-	l.subscribers++
-	t.tidy(d)
-	return l, nil
-}
-
-// removeSubscriber undoes addSubscriber.
-func (t *Table) removeSubscriber(l *lane) {
-	l.of.subscribers--
-	l.subscribers--
-	t.tidyLane(l)
-	t.tidy(l.of)
-}
-
-func (t *Table) addDepth(d *destination, n int) {
-	d.depth += n
-	t.Counts.Depth += n
+	return sum
 }

@@ -13,13 +13,16 @@ const (
 	Stored
 	// History is stored memory that gives way to everything else.
 	History
+	// Replay is what a destination has dropped and a subscriber has yet to be
+	// sent. Only that subscriber's progress, or its end, frees it.
+	Replay
 )
 
 // A Budget counts the bytes that clients make a broker keep. It is safe for
 // concurrent use.
 type Budget struct {
 	limit atomic.Int64
-	used  [History + 1]atomic.Int64
+	used  [Replay + 1]atomic.Int64
 }
 
 // SetLimit sets the size of the budget, which is max_memory.
@@ -38,21 +41,33 @@ func (b *Budget) Store(bytes int) bool {
 	return addWithin(&b.used[Stored], int64(bytes), b.storeLimit())
 }
 
-// Used returns the bytes counted, of every use.
-func (b *Budget) Used() int64 {
-	return b.used[Working].Load() + b.used[Stored].Load() + b.used[History].Load()
+// StoreFor is [Budget.Store] for a destination that already holds so much. One
+// that holds under 1/64 of the budget may go on to seven eighths of it, so that
+// an abandoned queue does not stop the others.
+func (b *Budget) StoreFor(held, bytes int) bool {
+	if limit := b.Limit(); int64(held) < limit/64 {
+		return addWithin(&b.used[Stored], int64(bytes), limit/8*7)
+	}
+	return b.Store(bytes)
 }
 
-// UsedFor returns the bytes counted of one use.
+// Used returns the bytes counted, of every use.
+func (b *Budget) Used() int64 {
+	return b.UsedFor(Working) + b.UsedFor(Stored) + b.UsedFor(History) + b.UsedFor(Replay)
+}
+
+// UsedFor returns the bytes counted for one use.
 func (b *Budget) UsedFor(use Use) int64 { return b.used[use].Load() }
 
 // Exceeded reports whether more is kept than the limit allows.
 func (b *Budget) Exceeded() bool { return b.Used() > b.Limit() }
 
-// Crowded reports whether history takes room that something else needs.
+// Crowded reports whether history takes room that something else needs. History
+// does not give way to [Replay]: a stalled replay must not cost other topics theirs.
 func (b *Budget) Crowded() bool {
-	history := b.used[History].Load()
-	return history > 0 && (history+b.used[Stored].Load() > b.storeLimit() || b.Exceeded())
+	history := b.UsedFor(History)
+	kept := history + b.UsedFor(Stored)
+	return history > 0 && (kept > b.storeLimit() || kept+b.UsedFor(Working) > b.Limit())
 }
 
 // storeLimit leaves a quarter for working memory, so that consumers can still

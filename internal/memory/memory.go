@@ -44,6 +44,15 @@ func (a *Account) Store(bytes int) bool {
 	return true
 }
 
+// StoreFor is [Account.Store] under the rule of [limits.Budget.StoreFor].
+func (a *Account) StoreFor(held, bytes int) bool {
+	if !a.budget.StoreFor(held, bytes) {
+		return false
+	}
+	a.held += bytes
+	return true
+}
+
 // Move passes bytes to another account of the same budget and use. The budget
 // does not change, so nobody else can claim the room in between.
 func (a *Account) Move(to *Account, bytes int) {

@@ -3,7 +3,7 @@
 //
 // A name is a directory, which runs through its last slash, and then segments
 // separated by dots. In a pattern the segment "*" stands for any one segment,
-// and at the end ">" stands for one or more and "#" for zero or more.
+// "#" for zero or more, and at the end ">" for one or more.
 package names
 
 import (
@@ -32,11 +32,10 @@ func Wildcard(name []byte) int {
 	return first
 }
 
-// WellFormed reports whether a pattern has ">" and "#" only at its end.
+// WellFormed reports whether a pattern has ">" only at its end.
 func WellFormed(pattern string) bool {
 	_, rest := split(pattern)
-	rest = "." + rest
-	return !strings.Contains(rest, ".>.") && !strings.Contains(rest, ".#.")
+	return !strings.Contains("."+rest, ".>.")
 }
 
 func split(name string) (directory, segments string) {

@@ -24,7 +24,7 @@ func TestThePartsOfAName(t *testing.T) {
 		{"/topic/*.a.>", "/topic/*", 7, true},
 		{"/topic/a.#", "/topic/a", 9, true},
 		{"/topic/>.a", "/topic/>", 7, false},
-		{"/topic/a.#.b", "/topic/a", 9, false},
+		{"/topic/a.#.b", "/topic/a", 9, true},
 	} {
 		family, wildcard, wellFormed := Family([]byte(c.name)), Wildcard([]byte(c.name)), WellFormed(c.name)
 		if string(family) != c.family || wildcard != c.wildcard || wellFormed != c.wellFormed {
@@ -75,7 +75,7 @@ func TestPatternsAgreeWithANaiveMatcher(t *testing.T) {
 	var patterns Patterns[string]
 	present := map[string]*regexp.Regexp{}
 	for range 2000 {
-		pattern := invent([]string{"a", "b", "", "*"}, []string{"a", "b", "*", ">", "#"})
+		pattern := invent([]string{"a", "b", "", "*", "#"}, []string{"a", "b", "*", ">", "#"})
 		if (patterns.Get(pattern) != "") != (present[pattern] != nil) {
 			t.Fatalf("Get(%q) = %q", pattern, patterns.Get(pattern))
 		}

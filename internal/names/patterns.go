@@ -57,7 +57,15 @@ func (p *Patterns[T]) match(segments string, more bool, found func(T)) {
 	if p == nil {
 		return
 	}
-	p.children["#"].report(found)
+	if hash := p.children["#"]; hash != nil && hash.Empty() {
+		hash.report(found)
+	} else if hash != nil {
+		var rest []string
+		if more {
+			rest = strings.Split(segments, ".")
+		}
+		hash.matchFrom(rest, span(0, len(rest)), found)
+	}
 	if !more {
 		p.report(found)
 		return
@@ -66,6 +74,46 @@ func (p *Patterns[T]) match(segments string, more bool, found func(T)) {
 	first, rest, more := strings.Cut(segments, ".")
 	p.children[first].match(rest, more, found)
 	p.children["*"].match(rest, more, found)
+}
+
+// matchFrom matches below a "#", after which the name may have been read up to any
+// of several segments. It takes all those places at once, in ascending order, and
+// so visits no node twice, where backtracking would take exponential time.
+func (p *Patterns[T]) matchFrom(segments []string, places []int, found func(T)) {
+	if hash := p.children["#"]; hash != nil {
+		hash.matchFrom(segments, span(places[0], len(segments)), found)
+	}
+	if last := len(places) - 1; places[last] == len(segments) {
+		p.report(found)
+		places = places[:last]
+	}
+	if len(places) == 0 || p.Empty() {
+		return
+	}
+	p.children[">"].report(found)
+	var reached []*Patterns[T]
+	next := map[*Patterns[T]][]int{}
+	for _, i := range places {
+		for _, child := range [...]*Patterns[T]{p.children[segments[i]], p.children["*"]} {
+			if child == nil {
+				continue
+			}
+			if next[child] == nil {
+				reached = append(reached, child)
+			}
+			next[child] = append(next[child], i+1)
+		}
+	}
+	for _, child := range reached {
+		child.matchFrom(segments, next[child], found)
+	}
+}
+
+func span(first, last int) (all []int) {
+	for i := first; i <= last; i++ {
+		all = append(all, i)
+	}
+	return all
 }
 
 func (p *Patterns[T]) report(found func(T)) {

@@ -7,11 +7,12 @@ import "maps"
 type Peak int
 
 // Delete removes a key from a map, and returns the map to use from now on: a
-// smaller copy, once three quarters of its entries have gone.
+// smaller copy, once three quarters of its entries have gone. Copying a
+// large map would hold a loop too long, so that waits until little is left.
 func Delete[K comparable, V any](m map[K]V, key K, peak *Peak) map[K]V {
-	const tooSmallToMatter = 8
+	const tooSmallToMatter, tooLargeToCopy = 8, 16384
 	*peak = max(*peak, Peak(len(m)))
-	if delete(m, key); *peak <= tooSmallToMatter || Peak(len(m)) > *peak/4 {
+	if delete(m, key); *peak <= tooSmallToMatter || Peak(len(m)) > min(*peak/4, tooLargeToCopy) {
 		return m
 	}
 	*peak = Peak(len(m))

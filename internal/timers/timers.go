@@ -4,6 +4,7 @@ package timers
 
 import (
 	"container/heap"
+	"slices"
 	"time"
 )
 
@@ -20,7 +21,10 @@ func (t *Timer[T]) Due() time.Duration { return t.due }
 
 // A Heap holds the timers that are set. The zero value is empty.
 type Heap[T any] struct {
-	timers byDue[T]
+	// Before, if set, orders the values of timers that are due together.
+	Before func(a, b T) bool
+
+	timers []*Timer[T]
 }
 
 // Set moves a timer to a new time, or stops it if that is 0.
@@ -30,11 +34,11 @@ func (h *Heap[T]) Set(t *Timer[T], due time.Duration) {
 	switch {
 	case due == was:
 	case was == 0:
-		heap.Push(&h.timers, t)
+		heap.Push((*byDue[T])(h), t)
 	case due == 0:
-		heap.Remove(&h.timers, t.index)
+		heap.Remove((*byDue[T])(h), t.index)
 	default:
-		heap.Fix(&h.timers, t.index)
+		heap.Fix((*byDue[T])(h), t.index)
 	}
 }
 
@@ -66,26 +70,34 @@ func Earliest(times ...time.Duration) (first time.Duration) {
 	return first
 }
 
-type byDue[T any] []*Timer[T]
+type byDue[T any] Heap[T]
 
-func (s byDue[T]) Len() int           { return len(s) }
-func (s byDue[T]) Less(i, j int) bool { return s[i].due < s[j].due }
+func (h *byDue[T]) Len() int { return len(h.timers) }
 
-func (s byDue[T]) Swap(i, j int) {
+func (h *byDue[T]) Less(i, j int) bool {
+	a, b := h.timers[i], h.timers[j]
+	return a.due < b.due || a.due == b.due && h.Before != nil && h.Before(a.Value, b.Value)
+}
+
+func (h *byDue[T]) Swap(i, j int) {
+	s := h.timers
 	s[i], s[j] = s[j], s[i]
 	s[i].index, s[j].index = i, j
 }
 
-func (s *byDue[T]) Push(x any) {
+func (h *byDue[T]) Push(x any) {
 	t := x.(*Timer[T])
-	t.index = len(*s)
-	*s = append(*s, t)
+	t.index = len(h.timers)
+	h.timers = append(h.timers, t)
 }
 
-func (s *byDue[T]) Pop() any {
-	last := len(*s) - 1
-	t := (*s)[last]
-	(*s)[last] = nil
-	*s = (*s)[:last]
+func (h *byDue[T]) Pop() any {
+	const tooSmallToMatter = 4096
+	last := len(h.timers) - 1
+	t := h.timers[last]
+	h.timers[last], h.timers = nil, h.timers[:last]
+	if room := cap(h.timers); room > tooSmallToMatter && last < room/4 {
+		h.timers = slices.Clone(h.timers)
+	}
 	return t
 }

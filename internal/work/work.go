@@ -62,6 +62,9 @@ func (j *Jobs) Start(m *Meter, job Job) {
 	}
 }
 
+// Add keeps a job for [Jobs.Resume] without running any of it now.
+func (j *Jobs) Add(job Job) { j.waiting.Push(job) }
+
 // Resume goes on with the jobs in turn, so that a long one does not starve the others.
 func (j *Jobs) Resume(m *Meter) {
 	for j.waiting.Len() > 0 {

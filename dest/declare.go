@@ -1,0 +1,270 @@
+package dest
+
+import (
+	"cmp"
+	"time"
+
+	"xtomp/dest/internal/list"
+	"xtomp/internal/names"
+	"xtomp/internal/timers"
+	"xtomp/limits"
+)
+
+// A Declaration is a client's description of a queue. A declared queue exists
+// even while it is empty and unused, until it is deleted or its IdleExpiry passes.
+type Declaration struct {
+	// Name names the queue.
+	Name string
+	// Like, if set, makes it a subscription queue: it takes its limits from the
+	// rule for this topic or pattern, and Name need not have one.
+	Like string
+	// Arguments are fixed by the queue's first declaration. Later ones must agree.
+	Arguments Arguments
+	// Feed, if set, is added to what feeds the queue.
+	Feed *Feed
+
+	// Connection and User say who declares it.
+	Connection uint64
+	User       string
+	// Exclusive keeps it for Connection, and ends it at [Table.Disconnect].
+	Exclusive bool
+	// Private keeps it for User.
+	Private bool
+	// AutoDelete ends it with its last consumer.
+	AutoDelete bool
+	// Sole allows it one consumer and one feed. Another feed starts it afresh.
+	Sole bool
+}
+
+// Arguments are a queue's own settings. Zero leaves each to the queue's rule,
+// whose limits they can tighten and never loosen.
+type Arguments struct {
+	// MaxPriority delivers by the priority header, from this down to 0, which is the usual one.
+	MaxPriority int
+	// Expiry, which may be [Fleeting], and IdleExpiry are those of a [Rule].
+	Expiry, IdleExpiry time.Duration
+	// MaxLength bounds the waiting messages by giving up on the oldest. If it is
+	// negative, none may wait.
+	MaxLength int
+	// DeadLetter replaces that of the rule.
+	DeadLetter string
+	// Other means nothing to the table, which only compares it.
+	Other string
+}
+
+// declared is what a queue has because it was declared.
+type declared struct {
+	Declaration                         // the first, less its Feed
+	node        list.Node[*destination] // in Table.exclusive
+	doomed      bool                    // it was deleted while it had consumers, and goes with the last
+
+	feeds      []*feed
+	lastFed    uint64 // the id, plus one, of the last message that it was fed
+	dropped    uint64 // messages that it has lost to overflow
+	unreported uint64 // how many of those no consumer has been told of
+}
+
+func (d *Declaration) cost() int {
+	return 512 + len(d.Like) + len(d.User) + len(d.Arguments.DeadLetter) + len(d.Arguments.Other)
+}
+
+// DeclareQueue creates a queue, or checks that one is as described. The error's
+// word is [limits.Blocked] if the queue is someone else's, and [limits.Syntax]
+// if it is not as described.
+func (t *Table) DeclareQueue(want *Declaration) *limits.Error {
+	_, err := t.declare(want)
+	return err
+}
+
+func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
+	if d = t.find([]byte(want.Name)); d != nil && d.declared != nil {
+		if err := t.checkDeclaration(d, want); err != nil {
+			return nil, err
+		}
+		if d.declared.Sole && want.Feed != nil && d.declared.find(want.Feed) < 0 {
+			t.deleteQueue(d)
+			d = t.byName[want.Name]
+		}
+	}
+	isNew := d == nil
+	if isNew || d.declared == nil {
+		if d, err = t.adopt(d, want); err != nil {
+			return nil, err
+		}
+	}
+	if want.Feed != nil {
+		if err = t.mayAddFeed(d, want.Feed); err == nil {
+			err = t.bindFeed(d, want)
+		}
+	}
+	if err != nil && isNew {
+		t.deleteQueue(d)
+	}
+	t.refresh(d)
+	t.tidy(d)
+	return d, err
+}
+
+func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Error {
+	have := d.declared
+	if err := d.checkOwner(want.Connection, want.User); err != nil {
+		return err
+	}
+	switch {
+	case want.Exclusive && !have.Exclusive:
+		return limits.Blocked.Errorf("%q exists, and is not exclusive", d.name)
+	case have.Sole && d.subscribers > 0:
+		return limits.Blocked.Errorf("%q already has its subscriber", d.name)
+	case want.Arguments != have.Arguments || want.AutoDelete != have.AutoDelete:
+		return limits.Syntax.Errorf("%q exists with other arguments, which its first use fixed", d.name)
+	}
+	return nil
+}
+
+func (d *destination) checkOwner(connection uint64, user string) *limits.Error {
+	switch have := d.declared; {
+	case have.Exclusive && have.Connection != connection:
+		return limits.Blocked.Errorf("%q is exclusive to another connection", d.name)
+	case have.Private && have.User != user:
+		return limits.Blocked.Errorf("%q belongs to another user", d.name)
+	}
+	return nil
+}
+
+// adopt makes a first declaration, of a destination that exists or else of a new one.
+func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *limits.Error) {
+	have := &declared{Declaration: *want}
+	have.Feed = nil
+	own := t.Rule([]byte(want.Name))
+	if d != nil {
+		own, have.Like = d.rule, ""
+	}
+	rule := t.ruleFor(want.Name, have)
+	switch {
+	case rule == nil:
+		return nil, unknown(cmp.Or(want.Like, want.Name))
+	case !rule.Queue || own != nil && own.Borrowed || rule.FilterHeader != "" && want.Feed != nil:
+		return nil, limits.Syntax.Errorf("%q is a topic, or shared or filtered, so it cannot be a queue with arguments or a feed", want.Name)
+	case d != nil && d.subscribers+d.depth > 0 && (want.Exclusive || want.Private || want.AutoDelete):
+		return nil, limits.Blocked.Errorf("%q is in use, so no client can make it its own", want.Name)
+	}
+	if d == nil {
+		if d, err = t.admit(want.Name, rule); err != nil {
+			return nil, err
+		}
+	}
+	if !d.account.StoreFor(d.account.Held(), have.cost()) {
+		t.forgetIfUnused(d)
+		return nil, t.noMemory()
+	}
+	d.declared, d.rule, d.watched = have, rule, 0
+	if have.Exclusive {
+		if t.exclusive[have.Connection] == nil {
+			t.exclusive[have.Connection] = new(list.List[*destination])
+		}
+		have.node.Value = d
+		t.exclusive[have.Connection].PushBack(&have.node)
+	}
+	return d, nil
+}
+
+// patternRule gives the limits of a subscription queue whose pattern no template covers.
+var patternRule = Rule{MaxMessages: 100_000}
+
+// ruleFor returns the rule of a destination, which may have been declared, or nil if it has none.
+func (t *Table) ruleFor(name string, have *declared) *Rule {
+	if have == nil {
+		return t.Rule([]byte(name))
+	}
+	base := t.Rule([]byte(cmp.Or(have.Like, name)))
+	if base == nil && names.Wildcard([]byte(have.Like)) >= 0 {
+		base = &patternRule
+	}
+	if base == nil {
+		return nil
+	}
+	r, args := *base, &have.Arguments
+	if have.Like != "" {
+		r = Rule{
+			Queue: true, Template: true, Priority: r.Priority,
+			MaxMessages: r.MaxMessages, MaxBytes: r.MaxBytes, MaxDeliveries: r.MaxDeliveries,
+			Expiry: r.Expiry, IdleExpiry: r.IdleExpiry, DeadLetter: r.DeadLetter,
+		}
+	} else if !r.Template {
+		r.IdleExpiry = 0 // it is only for templates
+	}
+	expiry := args.Expiry
+	if expiry < 0 {
+		expiry = fleetingLife
+	}
+	r.Expiry, r.IdleExpiry = timers.Earliest(r.Expiry, expiry), timers.Earliest(r.IdleExpiry, max(0, args.IdleExpiry))
+	r.DeadLetter = cmp.Or(args.DeadLetter, r.DeadLetter)
+	return &r
+}
+
+// DeleteQueue deletes a declared queue with its messages, on behalf of a user.
+// One that has consumers goes with the last of them, unless it is [Declaration.Sole].
+func (t *Table) DeleteQueue(name, user string) *limits.Error {
+	d := t.byName[name]
+	if d == nil || d.declared == nil {
+		return limits.DestinationUnknown.Errorf("there is no subscription or declared queue %q", name)
+	}
+	if err := d.checkOwner(d.declared.Connection, user); err != nil {
+		return err
+	}
+	if d.declared.Sole && d.subscribers > 0 {
+		return limits.Blocked.Errorf("%q cannot be removed while it has its subscriber", name)
+	}
+	t.doom(d)
+	return nil
+}
+
+// Disconnect deletes the queues that are exclusive to a connection which has ended.
+func (t *Table) Disconnect(connection uint64) {
+	all := t.exclusive[connection]
+	if all == nil {
+		return
+	}
+	delete(t.exclusive, connection)
+	t.jobs.Start(t.Work, func() bool {
+		if n := all.Front(); n != nil {
+			n.Unlink()
+			t.doom(n.Value)
+		}
+		return !all.Empty()
+	})
+}
+
+func (t *Table) doom(d *destination) {
+	if d.declared.doomed = true; d.subscribers == 0 {
+		t.deleteQueue(d)
+	}
+}
+
+// deleteQueue frees a declared queue's name at once, and empties it as a job.
+func (t *Table) deleteQueue(d *destination) {
+	if d.gone {
+		return
+	}
+	t.Work.Spend(50)
+	have := d.declared
+	if all := have.node.In(); all != nil {
+		if have.node.Unlink(); all.Empty() {
+			delete(t.exclusive, have.Connection)
+		}
+	}
+	t.unlist(d)
+	for _, f := range have.feeds {
+		t.Work.Spend(30)
+		t.Leave(f.audience)
+	}
+	have.feeds = nil
+	if own := t.Rule([]byte(d.name)); own != nil && !own.Template && have.Like == "" {
+		t.Declare(d.name) // a configured queue starts again
+	}
+	t.jobs.Start(t.Work, func() bool {
+		more := t.discardSome(d) > 0
+		t.forgetIfUnused(d)
+		return more
+	})
+}

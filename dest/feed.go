@@ -1,0 +1,256 @@
+package dest
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"xtomp/dest/internal/selection"
+	"xtomp/frame"
+	"xtomp/internal/fifo"
+	"xtomp/internal/selector"
+	"xtomp/internal/work"
+	"xtomp/limits"
+)
+
+// A Feed binds a queue to a topic of the same table. The queue gets a copy of
+// each message, with an id of its own. It never refuses one: if it is full, it
+// gives up on its oldest, and its next delivery has the header dropped.
+type Feed struct {
+	// Topic, Filter, Pattern, Viewer and Selector are those of a [Join].
+	Topic, Filter string
+	Pattern       bool
+	Viewer        any
+	Selector      *selector.Selector
+	// NoLocal leaves out the messages of the connection that last declared it.
+	NoLocal bool
+	// Readdress gives each copy the queue's name as its destination, and the
+	// topic's as its original-destination.
+	Readdress bool
+}
+
+type feed struct {
+	Feed
+	queue    *destination
+	audience *Audience
+}
+
+// mostFeeds bounds the feeds of one queue.
+const mostFeeds = 1024
+
+func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) }
+
+// find returns the index of the feed that brings the same messages, or -1.
+func (have *declared) find(want *Feed) int {
+	return slices.IndexFunc(have.feeds, func(f *feed) bool {
+		return f.Topic == want.Topic && f.Filter == want.Filter && f.NoLocal == want.NoLocal && selection.Key(f.Selector) == selection.Key(want.Selector)
+	})
+}
+
+// bindFeed binds a queue to a topic, in place of an equal feed, whose viewer and connection may be past.
+func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
+	have, f := d.declared, &feed{Feed: *want.Feed, queue: d}
+	i := have.find(&f.Feed)
+	if i >= 0 && !f.NoLocal && (!f.Pattern || f.Viewer == have.feeds[i].Viewer) {
+		return nil
+	}
+	if i < 0 && len(have.feeds) >= mostFeeds {
+		return limits.SubscriptionsFull.Errorf("%q has the %d feeds that one queue may have", d.name, mostFeeds)
+	}
+	if i < 0 && !d.account.StoreFor(d.account.Held(), f.cost()) {
+		return t.noMemory()
+	}
+	if i >= 0 {
+		t.Leave(have.feeds[i].audience)
+		have.feeds = slices.Delete(have.feeds, i, i+1)
+	}
+	j := &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
+	if f.NoLocal {
+		j.Except = want.Connection
+	}
+	var err *limits.Error
+	if f.audience, err = t.join(j, f); err != nil {
+		d.account.Add(-f.cost())
+		return err
+	}
+	have.feeds = append(have.feeds, f)
+	d.watched = 0 // patterns' consumers must be checked against it
+	return nil
+}
+
+// mayAddFeed keeps a shared queue from being a way round the access rules: the
+// newcomer must be allowed its feeds, and its consumers the new one.
+func (t *Table) mayAddFeed(d *destination, f *Feed) *limits.Error {
+	if q := d.only.queue; q != nil && d.declared.find(f) < 0 {
+		for s := range q.seats.All {
+			if c := s.consumer; !c.Pattern && !t.mayBeFed(d, f, c.Viewer) {
+				return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.name, f.Topic)
+			}
+		}
+	}
+	return t.checkFeeds(d, f.Viewer)
+}
+
+func (t *Table) checkFeeds(d *destination, viewer any) *limits.Error {
+	for _, f := range d.declared.feeds {
+		if !t.mayBeFed(d, &f.Feed, viewer) {
+			return limits.Blocked.Errorf("%q has messages from %q, which this client may not read", d.name, f.Topic)
+		}
+	}
+	return nil
+}
+
+// mayBeFed reports whether a viewer may have what a feed brings. What a pattern or
+// a filter lets through can depend on who asked for it, so that is only for them.
+func (t *Table) mayBeFed(d *destination, f *Feed, viewer any) bool {
+	if viewer == nil || t.MayRead == nil {
+		return true
+	}
+	if (f.Pattern || f.Filter != "") && viewer != f.Viewer && !d.declared.Private {
+		return false
+	}
+	return f.Pattern || t.mayRead(viewer, f.Topic)
+}
+
+// unfed is the queues that have yet to get their copies of one message.
+type unfed struct {
+	fresh   fifo.Queue[*feed] // those that want the message being announced
+	feeds   fifo.Queue[*feed] // those that a turn left over,
+	message Message           // with a copy of theirs
+}
+
+// startFeeding gives a message to the fresh feeds, and leaves to a job what the meter does not allow.
+func (t *Table) startFeeding(m *Message) {
+	u := &t.unfed
+	t.finishFeeding(nil)
+	for steps := 0; u.fresh.Len() > 0 && !t.overrun(steps); steps++ {
+		t.feed(u.fresh.Pop(), m)
+	}
+	if u.fresh.Len() == 0 {
+		return
+	}
+	u.fresh, u.feeds, u.message = fifo.Queue[*feed]{}, u.fresh, *m
+	u.message.Data = bytes.Clone(m.Data)
+	t.working.Add(u.message.cost())
+	t.jobs.Add(t.feedOneMore)
+}
+
+// finishFeeding reports whether the meter allowed all left-over copies to be made.
+func (t *Table) finishFeeding(meter *work.Meter) bool {
+	return t.unfed.feeds.Len() == 0 || !meter.Run(t.feedOneMore)
+}
+
+func (t *Table) feedOneMore() (more bool) {
+	u := &t.unfed
+	if u.feeds.Len() == 0 {
+		return false
+	}
+	if t.feed(u.feeds.Pop(), &u.message); u.feeds.Len() > 0 {
+		return true
+	}
+	t.working.Add(-u.message.cost())
+	u.feeds, u.message = fifo.Queue[*feed]{}, Message{}
+	return false
+}
+
+// feed gives a queue one copy of a message, however many of its feeds want it.
+func (t *Table) feed(f *feed, original *Message) {
+	d := f.queue
+	if d.gone || d.declared.lastFed == original.ID+1 {
+		return
+	}
+	d.declared.lastFed = original.ID + 1
+	t.Work.Spend(15 + original.effort())
+	t.refresh(d)
+	m := t.numbered(f.copyOf(original))
+	t.limitLife(d, &m)
+	d.accepted++
+	if !t.makeRoom(d, m.cost()) {
+		d.declared.countDropped()
+		t.giveUp(d, &m, overflowed)
+		return
+	}
+	t.addDepth(d, 1)
+	t.insert(&d.only, &m).Value.sender = 0
+	t.serveNew(&d.only, 1)
+}
+
+func (f *feed) copyOf(original *Message) Message {
+	if !f.Readdress {
+		return original.unnumbered()
+	}
+	decoded := without(original.decode(), "original-destination")
+	topic, _ := decoded.Get("destination")
+	m := Encode([]byte(f.queue.name), decoded.Add("original-destination", string(topic)))
+	m.Expires, m.Dead, m.Grouped = original.Expires, original.Dead, original.Grouped
+	return m
+}
+
+// makeRoom pays for one more message in a fed queue, by giving up on its oldest if
+// need be. It reports false if no waiting message is left to give up.
+func (t *Table) makeRoom(d *destination, cost int) bool {
+	q := d.only.openQueue()
+	for freed := 0; !d.tryStore(size{1, cost}); {
+		if freed >= cost { // the queue does not grow, though a limit may have been lowered
+			d.account.Add(cost)
+			break
+		}
+		n := q.oldest()
+		if n == nil {
+			return false
+		}
+		freed += n.Value.cost()
+		t.overflow(n)
+	}
+	return true
+}
+
+// shorten gives up on a message that is beyond a queue's MaxLength, and reports whether there was one.
+func (t *Table) shorten(p *partition) bool {
+	d := p.of
+	if d.declared == nil {
+		return false
+	}
+	if most := d.declared.Arguments.MaxLength; most == 0 || d.depth-d.out <= max(0, most) {
+		return false
+	}
+	n := p.queue.oldest()
+	if n != nil {
+		t.overflow(n)
+	}
+	return n != nil
+}
+
+func (t *Table) overflow(n *queued) {
+	n.Value.partition.of.declared.countDropped()
+	t.abandon(n, overflowed)
+}
+
+func (have *declared) countDropped() {
+	if have.dropped++; len(have.feeds) > 0 {
+		have.unreported++
+	}
+}
+
+// report puts the number of dropped messages in the next one to be delivered. It
+// stays there, so the count is not lost if that delivery never reaches a socket.
+func (have *declared) report(e *entry) {
+	was := e.cost()
+	if e.reports {
+		before := reported(&e.Message)
+		e.Data = bytes.Replace(e.Data, []byte(droppedLine(before)), nil, 1)
+		have.unreported += before
+	}
+	e.Data, e.reports = e.withLine(droppedLine(have.unreported)), true
+	e.partition.of.account.Add(e.cost() - was)
+	have.unreported = 0
+}
+
+func droppedLine(n uint64) string { return "dropped:" + strconv.FormatUint(n, 10) + "\n" }
+
+// reported returns the number in a message's dropped header.
+func reported(m *Message) uint64 {
+	text, _ := m.Header("dropped")
+	n, _ := frame.Number(text)
+	return uint64(n)
+}

@@ -1,0 +1,224 @@
+package dest
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"xtomp/internal/names"
+	"xtomp/internal/selector"
+	"xtomp/limits"
+)
+
+// Restore adds one record of [Table.Save] to a table that has no subscribers yet.
+// Records must come in the order that they were saved, and may be from several
+// tables. It fails if the record is malformed, or has a message for which the
+// rules and limits now in force have no place or no room.
+func (t *Table) Restore(a Archive, record []byte) error {
+	var s saved
+	if err := s.read(record); err != nil {
+		return err
+	}
+	t.start()
+	switch s.kind {
+	case floorRecord:
+		t.restoreFloor(&s)
+		return nil
+	case declarationRecord, feedRecord:
+		return t.restoreDeclared(a, &s)
+	case dedupRecord:
+		return t.restoreDedup(a, &s)
+	default:
+	}
+	d, err := t.open(s.name)
+	if err != nil {
+		return errors.New(err.Cause)
+	}
+	defer t.tidy(d)
+	if err := d.hasPlaceFor(&s); err != nil {
+		return err
+	}
+	s.Data = bytes.Clone(s.Data)
+	if s.mortal {
+		s.Expires = t.resume(a, s.Expires)
+	} else if s.kind != scheduledRecord {
+		s.Expires = 0
+	}
+	return t.restoreMessage(a, d, &s)
+}
+
+// resume returns when a deadline falls that had so long left at the save.
+func (t *Table) resume(a Archive, left time.Duration) time.Duration {
+	return max(1, after(t.now, max(0, left)-max(0, a.Stopped)))
+}
+
+func (d *destination) hasPlaceFor(s *saved) error {
+	r := d.rule
+	var lacks string
+	switch {
+	case r.Borrowed:
+		return fmt.Errorf("%q has saved messages, and is now shared", d.name)
+	case s.kind == queuedRecord && !r.Queue:
+		lacks = "queued messages, and is no longer a queue"
+	case s.kind == heldRecord && (r.Queue || r.Hold == 0):
+		lacks = "held messages, and is no longer a held topic"
+	case s.kind == historyRecord && (r.Queue || r.History == 0):
+		lacks = "history, and no longer keeps any"
+	case s.kind == valueRecord && (r.Queue || !r.keepsValues()):
+		lacks = "latest values, and no longer keeps any"
+	case s.kind == scheduledRecord && r.Hold > 0:
+		lacks = "scheduled messages, and is now a held topic"
+	}
+	if name := r.FilterHeader; name != "" {
+		if _, ok := s.Header(name); !ok {
+			lacks = fmt.Sprintf("messages without the header %q, which is now its filter_header", name)
+		}
+	}
+	if lacks != "" {
+		return fmt.Errorf("%q has saved %s", d.name, lacks)
+	}
+	return nil
+}
+
+// storeSaved pays for something that is restored. The order of the records must not
+// decide whether they fit, so each may use as much of the budget as a small queue.
+func (t *Table) storeSaved(d *destination, more size) error {
+	if err := d.fits(more); err != nil {
+		return errors.New(err.Cause)
+	}
+	if !d.account.StoreFor(0, more.bytes) {
+		return fmt.Errorf("%q has no room: %s", d.name, t.noMemory().Cause)
+	}
+	return nil
+}
+
+var errOutOfOrder = errors.New("a topic's saved messages are out of order")
+
+func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
+	m := s.Message
+	switch s.kind {
+	case historyRecord:
+		if d.history == nil {
+			d.floor = s.floor
+		} else if m.ID < d.nextID() {
+			return errOutOfOrder
+		}
+		t.chargeHistory(d, t.addHistory(d, m, string(d.filterOf(&m))))
+		return nil
+	case valueRecord:
+		return t.restoreValue(&value{Message: m, of: d, key: d.valueKey(string(d.filterOf(&m)), &m)})
+	default:
+	}
+	if p := d.findPartition(string(d.filterOf(&m))); s.kind == heldRecord && p != nil && p.held != nil && m.ID <= p.held.newest().ID {
+		return errOutOfOrder
+	}
+	if err := t.storeSaved(d, size{1, m.cost()}); err != nil {
+		return err
+	}
+	if s.kind == scheduledRecord {
+		t.addScheduled(&scheduled{Message: m, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.resume(a, s.left))
+		return nil
+	}
+	p, arrived := t.partitionOf(d, &m), tickAt(t.now)-tickAt(s.age+a.Stopped)
+	t.addDepth(d, 1)
+	if s.kind == heldRecord {
+		t.addHeld(p, m, s.count, arrived)
+		p.held.floor = s.floor
+		return nil
+	}
+	p.openQueue()
+	e := &t.insert(p, &m).Value
+	e.arrived, e.reports, e.sender = arrived, s.marked, 0
+	return nil
+}
+
+func (t *Table) restoreValue(v *value) error {
+	d := v.of
+	defer t.tidyValues(d)
+	if d.values != nil && d.values.byKey[v.key] != nil { // its last_value_header has changed
+		t.dropValue(d.values.byKey[v.key])
+	}
+	if d.valuesAreFull() {
+		return fmt.Errorf("%q has more saved latest values than the %d of max_messages", d.name, d.rule.MaxMessages)
+	}
+	if err := t.storeSaved(d, size{bytes: v.cost()}); err != nil {
+		return err
+	}
+	t.addValue(v)
+	return nil
+}
+
+func (t *Table) restoreFloor(s *saved) {
+	var d *destination
+	if len(s.name) > 0 {
+		d, _ = t.open(s.name) // a topic that cannot exist is as good as forgotten
+	}
+	if d == nil {
+		t.forgotten = max(t.forgotten, s.floor)
+		return
+	}
+	d.floor = s.floor
+	t.tidy(d)
+}
+
+func (t *Table) restoreDedup(a Archive, s *saved) error {
+	until := t.resume(a, s.left)
+	if rule := t.Rule(s.name); rule == nil || rule.DedupWindow == 0 || until <= t.soon() {
+		return nil
+	}
+	d, refusal := t.open(s.name)
+	if refusal != nil {
+		return errors.New(refusal.Cause)
+	}
+	defer t.tidy(d)
+	if err := t.storeSaved(d, size{bytes: dedupCost(len(s.id))}); err != nil {
+		return err
+	}
+	t.remember(d, s.id, until)
+	return nil
+}
+
+// restoreDeclared passes over a queue or feed whose topic is no longer configured.
+// If the queue had messages, their records are refused.
+func (t *Table) restoreDeclared(a Archive, s *saved) (err error) {
+	want := s.declaration
+	want.Name = string(s.name)
+	if s.kind == feedRecord {
+		d := t.byName[want.Name]
+		if d == nil || d.declared == nil {
+			return nil
+		}
+		want = d.declared.Declaration
+		if want.Feed, err = t.readFeed(a, s); err != nil {
+			return fmt.Errorf("%q has a saved feed that cannot be used: %w", want.Name, err)
+		}
+	}
+	var refusal *limits.Error
+	if d := t.byName[want.Name]; want.Feed != nil {
+		refusal = t.bindFeed(d, &want)
+	} else if d, refusal = t.declare(&want); refusal == nil {
+		d.declared.dropped, d.declared.unreported = s.dropped, s.unreported
+	}
+	if refusal != nil && refusal.Word != limits.DestinationUnknown {
+		return errors.New(refusal.Cause)
+	}
+	return nil
+}
+
+func (t *Table) readFeed(a Archive, s *saved) (*Feed, error) {
+	f := s.feed
+	var badSelector, badViewer error
+	if s.selector != "" {
+		f.Selector, badSelector = selector.Parse(s.selector)
+	}
+	if len(s.viewer) > 0 {
+		f.Viewer, badViewer = a.DecodeViewer(s.viewer)
+	}
+	rule := t.Rule([]byte(f.Topic))
+	if f.Pattern && (!names.WellFormed(f.Topic) || f.Viewer == nil && t.MayRead != nil) || !f.Pattern && rule != nil && rule.Queue {
+		return nil, fmt.Errorf("%q is neither a topic nor a pattern with a viewer", f.Topic)
+	}
+	return &f, cmp.Or(badSelector, badViewer)
+}
