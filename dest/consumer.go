@@ -1,6 +1,8 @@
 package dest
 
 import (
+	"cmp"
+
 	"xtomp/dest/internal/list"
 	"xtomp/internal/fifo"
 	"xtomp/internal/selector"
@@ -18,7 +20,7 @@ const (
 )
 
 // A Consumer is one subscription to a queue. Set the exported fields and pass
-// it to [Table.Consume]. Only Window may change afterwards, between events.
+// it to [Table.Consume]. Only Window may be changed afterwards, between events.
 type Consumer struct {
 	// Connection is who may acknowledge its messages.
 	Connection uint64
@@ -36,6 +38,8 @@ type Consumer struct {
 	Selector *selector.Selector
 	// NoLocal leaves out the messages that Connection sent.
 	NoLocal bool
+	// NackOne makes a NACK cover one message, even under [AckClient].
+	NackOne bool
 	// Exclusive consumers shut out the others: the oldest gets every message.
 	Exclusive bool
 	// Browse gives it copies of the waiting messages, and then an empty one with
@@ -126,10 +130,23 @@ func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
 	if d.declared == nil {
 		return nil
 	}
-	if err := d.checkOwner(c.Connection, c.User); err != nil {
-		return err
+	return cmp.Or(d.checkLock(c.Connection), d.checkUser(c.User), t.checkFeeds(d, c.Viewer))
+}
+
+// Recheck gives a consumer a new viewer, and says why it may no longer consume, if so.
+// The caller must then cancel it. A pattern's consumer only gains and loses queues.
+func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
+	was := c.Viewer
+	switch c.Viewer = viewer; {
+	case c.cancelled:
+	case c.Pattern:
+		if viewer != was {
+			t.Review()
+		}
+	case c.seat.partition != nil:
+		return t.mayConsume(c.seat.partition.of, c)
 	}
-	return t.checkFeeds(d, c.Viewer)
+	return nil
 }
 
 func (c *Consumer) needsPolicy() bool {

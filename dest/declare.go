@@ -2,11 +2,11 @@ package dest
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"xtomp/dest/internal/list"
 	"xtomp/internal/names"
-	"xtomp/internal/timers"
 	"xtomp/limits"
 )
 
@@ -18,7 +18,8 @@ type Declaration struct {
 	// Like, if set, makes it a subscription queue: it takes its limits from the
 	// rule for this topic or pattern, and Name need not have one.
 	Like string
-	// Arguments are fixed by the queue's first declaration. Later ones must agree.
+	// Arguments are fixed by the queue's first declaration. Later ones must agree,
+	// unless their connection has lately made one that did.
 	Arguments Arguments
 	// Feed, if set, is added to what feeds the queue.
 	Feed *Feed
@@ -28,11 +29,12 @@ type Declaration struct {
 	User       string
 	// Exclusive keeps it for Connection, and ends it at [Table.Disconnect].
 	Exclusive bool
-	// Private keeps it for User.
+	// Private lets only User consume from it, give it a feed or delete it.
 	Private bool
 	// AutoDelete ends it with its last consumer.
 	AutoDelete bool
-	// Sole allows it one consumer and one feed. Another feed starts it afresh.
+	// Sole allows it one consumer and one feed. Another feed starts it afresh,
+	// as another selector for the same topic does with any queue.
 	Sole bool
 }
 
@@ -58,6 +60,8 @@ type declared struct {
 	node        list.Node[*destination] // in Table.exclusive
 	doomed      bool                    // it was deleted while it had consumers, and goes with the last
 
+	agreed [8]uint64 // the latest connections whose arguments agreed, newest first
+
 	feeds      []*feed
 	lastFed    uint64 // the id, plus one, of the last message that it was fed
 	dropped    uint64 // messages that it has lost to overflow
@@ -69,8 +73,8 @@ func (d *Declaration) cost() int {
 }
 
 // DeclareQueue creates a queue, or checks that one is as described. The error's
-// word is [limits.Blocked] if the queue is someone else's, and [limits.Syntax]
-// if it is not as described.
+// word is [limits.Locked] if the queue is another connection's, and
+// [limits.Mismatch] if it has other arguments.
 func (t *Table) DeclareQueue(want *Declaration) *limits.Error {
 	_, err := t.declare(want)
 	return err
@@ -81,7 +85,13 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 		if err := t.checkDeclaration(d, want); err != nil {
 			return nil, err
 		}
-		if d.declared.Sole && want.Feed != nil && d.declared.find(want.Feed) < 0 {
+		if want.Feed != nil && d.declared.isReplacedBy(want.Feed) {
+			if d.subscribers > 0 {
+				return nil, limits.Blocked.Errorf("%q has subscribers with another selector", d.name)
+			}
+			if err := t.checkFeeds(d, want.Feed.Viewer); err != nil && !d.declared.Private {
+				return nil, err
+			}
 			t.deleteQueue(d)
 			d = t.byName[want.Name]
 		}
@@ -107,25 +117,36 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 
 func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Error {
 	have := d.declared
-	if err := d.checkOwner(want.Connection, want.User); err != nil {
+	if err := d.checkLock(want.Connection); err != nil {
+		return err
+	}
+	if err := d.checkUser(want.User); err != nil && want.Feed != nil {
 		return err
 	}
 	switch {
 	case want.Exclusive && !have.Exclusive:
-		return limits.Blocked.Errorf("%q exists, and is not exclusive", d.name)
+		return limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
 	case have.Sole && d.subscribers > 0:
 		return limits.Blocked.Errorf("%q already has its subscriber", d.name)
-	case want.Arguments != have.Arguments || want.AutoDelete != have.AutoDelete:
-		return limits.Syntax.Errorf("%q exists with other arguments, which its first use fixed", d.name)
+	case want.Connection != 0 && slices.Contains(have.agreed[:], want.Connection):
+	case want.Arguments != have.Arguments:
+		return limits.Mismatch.Errorf("%q exists with other arguments, which its first use fixed", d.name)
+	default:
+		copy(have.agreed[1:], have.agreed[:])
+		have.agreed[0] = want.Connection
 	}
 	return nil
 }
 
-func (d *destination) checkOwner(connection uint64, user string) *limits.Error {
-	switch have := d.declared; {
-	case have.Exclusive && have.Connection != connection:
-		return limits.Blocked.Errorf("%q is exclusive to another connection", d.name)
-	case have.Private && have.User != user:
+func (d *destination) checkLock(connection uint64) *limits.Error {
+	if have := d.declared; have.Exclusive && have.Connection != connection {
+		return limits.Locked.Errorf("%q is exclusive to another connection", d.name)
+	}
+	return nil
+}
+
+func (d *destination) checkUser(user string) *limits.Error {
+	if have := d.declared; have.Private && have.User != user {
 		return limits.Blocked.Errorf("%q belongs to another user", d.name)
 	}
 	return nil
@@ -134,7 +155,7 @@ func (d *destination) checkOwner(connection uint64, user string) *limits.Error {
 // adopt makes a first declaration, of a destination that exists or else of a new one.
 func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *limits.Error) {
 	have := &declared{Declaration: *want}
-	have.Feed = nil
+	have.Feed, have.agreed[0] = nil, want.Connection
 	own := t.Rule([]byte(want.Name))
 	if d != nil {
 		own, have.Like = d.rule, ""
@@ -145,8 +166,10 @@ func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *l
 		return nil, unknown(cmp.Or(want.Like, want.Name))
 	case !rule.Queue || own != nil && own.Borrowed || rule.FilterHeader != "" && want.Feed != nil:
 		return nil, limits.Syntax.Errorf("%q is a topic, or shared or filtered, so it cannot be a queue with arguments or a feed", want.Name)
-	case d != nil && d.subscribers+d.depth > 0 && (want.Exclusive || want.Private || want.AutoDelete):
-		return nil, limits.Blocked.Errorf("%q is in use, so no client can make it its own", want.Name)
+	case d != nil && want.Exclusive && d.subscribers+d.depth > 0:
+		return nil, limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
+	case d != nil && d.subscribers+d.depth > 0: // what others have there is not the newcomer's to keep or delete
+		have.Private, have.AutoDelete = false, false
 	}
 	if d == nil {
 		if d, err = t.admit(want.Name, rule); err != nil {
@@ -190,6 +213,9 @@ func (t *Table) ruleFor(name string, have *declared) *Rule {
 			MaxMessages: r.MaxMessages, MaxBytes: r.MaxBytes, MaxDeliveries: r.MaxDeliveries,
 			Expiry: r.Expiry, IdleExpiry: r.IdleExpiry, DeadLetter: r.DeadLetter,
 		}
+		if own := t.Rule([]byte(name)); own != nil && own.Queue {
+			r.tighten(own)
+		}
 	} else if !r.Template {
 		r.IdleExpiry = 0 // it is only for templates
 	}
@@ -197,7 +223,7 @@ func (t *Table) ruleFor(name string, have *declared) *Rule {
 	if expiry < 0 {
 		expiry = fleetingLife
 	}
-	r.Expiry, r.IdleExpiry = timers.Earliest(r.Expiry, expiry), timers.Earliest(r.IdleExpiry, max(0, args.IdleExpiry))
+	r.tighten(&Rule{Expiry: expiry, IdleExpiry: args.IdleExpiry})
 	r.DeadLetter = cmp.Or(args.DeadLetter, r.DeadLetter)
 	return &r
 }
@@ -209,7 +235,7 @@ func (t *Table) DeleteQueue(name, user string) *limits.Error {
 	if d == nil || d.declared == nil {
 		return limits.DestinationUnknown.Errorf("there is no subscription or declared queue %q", name)
 	}
-	if err := d.checkOwner(d.declared.Connection, user); err != nil {
+	if err := d.checkUser(user); err != nil {
 		return err
 	}
 	if d.declared.Sole && d.subscribers > 0 {

@@ -47,6 +47,11 @@ func (have *declared) find(want *Feed) int {
 	})
 }
 
+// isReplacedBy reports whether a feed starts the queue afresh, where others would be added.
+func (have *declared) isReplacedBy(want *Feed) bool {
+	return have.find(want) < 0 && (have.Sole || slices.ContainsFunc(have.feeds, func(f *feed) bool { return f.Topic == want.Topic && f.Filter == want.Filter }))
+}
+
 // bindFeed binds a queue to a topic, in place of an equal feed, whose viewer and connection may be past.
 func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 	have, f := d.declared, &feed{Feed: *want.Feed, queue: d}

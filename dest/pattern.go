@@ -15,10 +15,10 @@ type pattern struct {
 	peak    shrink.Peak
 	order   list.Roster[*viewer] // the same, oldest first
 
-	// The viewers before unindexed are in index, as of this Table.config.
+	// The viewers before unindexed are in index, as of so many Table.reviews.
 	index     *clues.Index[*viewer]
 	unindexed *list.Walk[*viewer]
-	config    uint64
+	reviews   uint64
 }
 
 // A viewer is the subscribers of a pattern who may read the same topics.
@@ -151,14 +151,14 @@ func (t *Table) search(p *pattern, m *matched) {
 	}
 }
 
-// indexSome files more of a pattern's viewers by their clues. After a reload it
+// indexSome files more of a pattern's viewers by their clues. After a review it
 // starts again, since the clues come from the access rules.
 func (t *Table) indexSome(p *pattern) {
-	if p.index == nil || p.config != t.config {
+	if p.index == nil || p.reviews != t.reviews {
 		if p.index != nil {
 			p.unindexed.Close()
 		}
-		p.index, p.unindexed, p.config = new(clues.Index[*viewer]), p.order.Walk(), t.config
+		p.index, p.unindexed, p.reviews = new(clues.Index[*viewer]), p.order.Walk(), t.reviews
 	}
 	for range 1024 {
 		v, ok := p.unindexed.Next()

@@ -163,7 +163,7 @@ func (t *Table) serve(p *partition) { t.serveNew(p, 0) }
 // steps whatever the meter says, so that a fleeting message finds a waiting consumer.
 func (t *Table) serveNew(p *partition, gained int) {
 	q := p.queue
-	if q.pauses > 0 || p.of.gone {
+	if q.pauses > 0 || p.of.gone || t.Stopping {
 		return
 	}
 	for steps := -gained; !t.overrun(steps); steps++ {

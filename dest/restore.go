@@ -49,6 +49,15 @@ func (t *Table) Restore(a Archive, record []byte) error {
 	return t.restoreMessage(a, d, &s)
 }
 
+// Forget says that any topic may have had messages with ids below this one, which
+// the table does not have. It is for a table that starts empty when others are restored.
+func (t *Table) Forget(below uint64) {
+	t.forgotten = max(t.forgotten, below)
+	for d := range t.all.All {
+		d.floor = max(d.floor, below)
+	}
+}
+
 // resume returns when a deadline falls that had so long left at the save.
 func (t *Table) resume(a Archive, left time.Duration) time.Duration {
 	return max(1, after(t.now, max(0, left)-max(0, a.Stopped)))

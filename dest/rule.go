@@ -62,3 +62,20 @@ func (r *Rule) keepsValues() bool { return r.LastValue || r.LastValueHeader != "
 func (r *Rule) stores(subscribers int) bool {
 	return (r.Queue || subscribers < r.Hold) && (subscribers > 0 || !r.DropUnheard)
 }
+
+// tighten gives r the stricter of its limits and another rule's.
+func (r *Rule) tighten(other *Rule) {
+	lower(&r.MaxSubscribers, other.MaxSubscribers)
+	lower(&r.MaxMessages, other.MaxMessages)
+	lower(&r.MaxBytes, other.MaxBytes)
+	lower(&r.MaxDeliveries, other.MaxDeliveries)
+	lower(&r.Expiry, other.Expiry)
+	lower(&r.IdleExpiry, other.IdleExpiry)
+}
+
+// lower lowers a limit, where 0 is none.
+func lower[T ~int | ~int64](limit *T, to T) {
+	if to > 0 && (*limit == 0 || to < *limit) {
+		*limit = to
+	}
+}

@@ -101,7 +101,7 @@ func (t *Table) dropScheduled(s *scheduled) {
 
 // deliverScheduled delivers some of the messages whose time has come.
 func (t *Table) deliverScheduled() {
-	for steps := 0; steps < mostSteps && !t.overrun(steps); steps++ {
+	for steps := 0; steps < mostSteps && !t.Stopping && !t.overrun(steps); steps++ {
 		s, ok := t.schedules.Pop(t.now)
 		if !ok {
 			return

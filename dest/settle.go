@@ -36,13 +36,16 @@ func (t *Table) Holds(connection, id uint64) bool { return t.holding(connection,
 
 func (t *Table) holding(connection, id uint64) *queued {
 	n := t.unacked.find(id)
-	if n == nil || n.Value.holder.Connection != connection {
-		return nil
-	}
-	if pending := &n.Value.holder.settlements; pending.Len() > 0 && n.Value.before((*pending.At(pending.Len() - 1)).end) {
+	if n == nil || n.Value.holder.Connection != connection || n.Value.isSettled() {
 		return nil
 	}
 	return n
+}
+
+// isSettled reports whether a held message is only waiting for its settlement to come to it.
+func (e *entry) isSettled() bool {
+	pending := &e.holder.settlements
+	return pending.Len() > 0 && e.before((*pending.At(pending.Len() - 1)).end)
 }
 
 // Ack removes messages from their queues, and under [AckClient] the earlier
@@ -74,16 +77,30 @@ func (t *Table) Nack(connection, id uint64, again bool) {
 	if n == nil {
 		return
 	}
-	s := &settlement{consumer: n.Value.holder, verdict: reject, end: n.Value.ordinal + 1}
+	verdict := reject
 	if again {
-		s.verdict = requeue
+		verdict = requeue
 	}
-	if s.consumer.Ack == AckClient {
-		t.settle(s)
-		return
+	if c := n.Value.holder; c.Ack == AckClient && !c.NackOne {
+		t.settle(&settlement{consumer: c, verdict: verdict, end: n.Value.ordinal + 1})
+	} else {
+		t.settleOne(n, verdict)
 	}
-	s.start, s.at = n.Prev(), n.Prev()
-	t.settleNow(s)
+}
+
+// Withhold takes back a message that a consumer was given and will never see,
+// whatever its ack mode. That counts as a NACK, so a message that is withheld
+// again and again backs off. [Table.Written] must still be told of it.
+func (t *Table) Withhold(c *Consumer, id uint64) {
+	n := t.unacked.find(id)
+	if c.Ack == AckAuto {
+		for n = c.held.Front(); n != nil && n.Value.ID != id; n = n.Next() {
+			t.Work.Spend(1)
+		}
+	}
+	if n != nil && n.Value.holder == c && !n.Value.isSettled() {
+		t.settleOne(n, requeue)
+	}
 }
 
 // Cancel ends a subscription and returns its messages to the front of the
@@ -131,6 +148,10 @@ func (t *Table) settle(s *settlement) {
 		return c.settlements.Len() > 0
 	}
 	t.jobs.Start(t.Work, step)
+}
+
+func (t *Table) settleOne(n *queued, v verdict) {
+	t.settleNow(&settlement{consumer: n.Value.holder, verdict: v, start: n.Prev(), at: n.Prev(), end: n.Value.ordinal + 1})
 }
 
 func (t *Table) settleNow(s *settlement) {
@@ -189,7 +210,7 @@ func (t *Table) judge(s *settlement, n *queued) {
 	switch d := e.partition.of; {
 	case s.verdict == reject:
 		t.abandon(n, rejected)
-	case delivered && d.rule.MaxDeliveries > 0 && int(e.Deliveries) >= d.rule.MaxDeliveries:
+	case delivered && !t.Stopping && d.rule.MaxDeliveries > 0 && int(e.Deliveries) >= d.rule.MaxDeliveries:
 		t.abandon(n, exhausted)
 	case d.rule.Borrowed:
 		t.giveBack(n, s.verdict == requeue)

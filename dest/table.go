@@ -47,6 +47,10 @@ type Table struct {
 	// caller sets it, for the sake of subscribers who leave out their own.
 	Sender uint64
 
+	// Stopping readies the table for [Table.Save]. Once it is set, queues and
+	// schedules deliver nothing, and no message runs out of deliveries.
+	Stopping bool
+
 	// Effects collects what the table wants done.
 	Effects Effects
 	// Counts is kept up to date by the table.
@@ -63,6 +67,7 @@ type Table struct {
 	peak      shrink.Peak
 	all       list.Roster[*destination] // with those that are deleted and not yet empty
 	config    uint64                    // counts the calls of Reconfigure
+	reviews   uint64                    // and of Review
 	refreshes int                       // the walks over all that are under way or owed
 	// forgotten is a floor for topics that do not exist: no message that one
 	// of them once had carried an id this high.
@@ -129,9 +134,18 @@ func (t *Table) Declare(name string) {
 // in anything but Queue, FilterHeader and whether it has a Hold.
 func (t *Table) Reconfigure() {
 	t.config++
-	t.watchers.version++
-	t.forgetMatches()
+	t.Review()
 	t.refreshAll()
+}
+
+// Review has [Table.MayRead] asked again before the next message, since a viewer's rights have changed.
+func (t *Table) Review() {
+	t.reviews++
+	t.forgetMatches()
+	if !t.watchers.byPattern.Empty() {
+		t.watchers.version++
+		t.refreshAll()
+	}
 }
 
 // refreshAll brings every destination up to date, as a job. One that is used
@@ -209,7 +223,11 @@ func (t *Table) Due() time.Duration {
 	if t.jobs.Pending() {
 		return t.soon()
 	}
-	return timers.Earliest(t.alarms.Next(), t.schedules.Next(), t.timers.Next())
+	due := timers.Earliest(t.alarms.Next(), t.timers.Next())
+	if t.Stopping {
+		return due
+	}
+	return timers.Earliest(due, t.schedules.Next())
 }
 
 // soon is the present, as a time that cannot be taken for never.
