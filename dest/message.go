@@ -66,14 +66,6 @@ func (m *Message) Header(name string) (value []byte, ok bool) {
 	}
 }
 
-// Readdress returns a copy for another destination, which must be given to
-// [Number]. If this is a dead letter, the copy is an ordinary message again.
-func (m *Message) Readdress(to string) Message {
-	moved := Encode([]byte(to), without(m.decode(), "original-destination", "dead-reason"))
-	moved.Expires, moved.Grouped = m.Expires, m.Grouped
-	return moved
-}
-
 // without deletes headers from a frame, and returns it.
 func without(f *frame.Frame, names ...string) *frame.Frame {
 	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return slices.Contains(names, string(h.Name)) })
@@ -85,9 +77,6 @@ func (m *Message) withLine(line string) []byte {
 	at := bytes.IndexByte(m.Data, '\n') + 1
 	return slices.Concat(m.Data[:at], []byte(line), m.Data[at:])
 }
-
-// Header returns the value of one of the message's headers.
-func (m *Message) Header(name string) (value []byte, ok bool) { return m.header(name) }
 
 func (m *Message) expired(now time.Duration) bool { return m.Expires != 0 && m.Expires <= now }
 

@@ -177,7 +177,7 @@ func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history histo
 		twin.owner, s.next = int32(loops), &twin
 	}
 	for ; s != nil; s = s.next {
-		c.join(s, &mail.Join{Join: dest.Join{Name: s.name, Place: c.d.index}, Subscription: s, Pattern: true, Viewer: c.client().Viewer()})
+		c.join(s, &mail.Join{Join: dest.Join{Name: s.name, Place: c.d.index, Pattern: true, Viewer: c.client().Viewer()}, Subscription: s})
 	}
 	return nil
 }

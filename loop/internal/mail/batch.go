@@ -29,6 +29,8 @@ const (
 // An Op is one thing for an owner to do.
 type Op struct {
 	Kind Kind
+	// Begun marks one that the owner must finish even after a refusal.
+	Begun bool
 	// Seq is the frame that asked for it. An op covers as many frames in a row
 	// as it has messages or ids. One with no Seq is done even after a refusal.
 	Seq uint64

@@ -25,8 +25,6 @@ func (Notice) message() {}
 type Join struct {
 	dest.Join
 	Subscription Handle
-	Pattern      bool
-	Viewer       route.Viewer
 	// Restarted says that the subscriber's ids are from another run of the broker.
 	Restarted bool
 }

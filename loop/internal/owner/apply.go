@@ -25,14 +25,13 @@ func (o *Owner) apply(b *mail.Batch) (more bool) {
 	}
 	for b.Next < len(b.Ops) {
 		op := &b.Ops[b.Next]
+		if op.Begun || b.Allows(op) {
+			finished := o.doSome(b, op)
+			if !finished {
+				return true
+			}
+		}
 		b.Next++
-		if !b.Allows(op) {
-			continue
-		}
-		done, err := o.Do(b, op)
-		if err != nil {
-			b.Refuse(op.Seq+uint64(done), err)
-		}
 		if o.Work.Exhausted() {
 			break
 		}
@@ -61,6 +60,7 @@ func (o *Owner) Finish(b *mail.Batch) {
 // returns how many of the op's frames were done before that.
 func (o *Owner) Do(b *mail.Batch, op *mail.Op) (done int, err *limits.Error) {
 	o.Work.Spend(10 * int(1+op.To-op.From))
+	o.Table.Sender = b.Session
 	switch op.Kind {
 	case mail.Publish:
 		return o.Publish(b, &op.Address, b.Messages[op.From:op.To])
@@ -72,7 +72,7 @@ func (o *Owner) Do(b *mail.Batch, op *mail.Op) (done int, err *limits.Error) {
 		}
 	case mail.Ask:
 		if commit, ok := op.Request.(mail.Commit); ok {
-			o.commit(b, commit.Part, b.Messages[op.From:op.To])
+			o.commitReplies(b, commit.Part, b.Messages[op.From:op.To])
 		} else {
 			err = o.Grant(op.Request)
 		}
@@ -85,6 +85,7 @@ func (o *Owner) Do(b *mail.Batch, op *mail.Op) (done int, err *limits.Error) {
 func (o *Owner) Publish(b *mail.Batch, to *route.Address, msgs []dest.Message) (done int, err *limits.Error) {
 	switch to.Kind {
 	case route.Configured:
+		o.Table.Sender = b.Session
 		done, err = o.Table.Publish(to.Name, msgs)
 		o.Pack(b, to)
 		return done, err
@@ -95,15 +96,10 @@ func (o *Owner) Publish(b *mail.Batch, to *route.Address, msgs []dest.Message) (
 	}
 }
 
-func (o *Owner) commit(b *mail.Batch, p *mail.Part, msgs []dest.Message) {
+func (o *Owner) commitReplies(b *mail.Batch, p *mail.Part, msgs []dest.Message) {
 	defer p.Account.Close()
-	switch p.To.Kind {
-	case route.Configured:
-		o.Table.Commit(p.Room, msgs)
-		o.Pack(b, &p.To)
-	case route.Reply:
+	if p.To.Kind == route.Reply {
 		_, _ = o.reply(b, &p.To, msgs, true) // only the requester can be at fault
-	default:
 	}
 }
 

@@ -19,7 +19,11 @@ func (o *Owner) Pack(b *mail.Batch, to *route.Address) {
 	o.Work.Spend(5 * len(effects.Broadcasts))
 	clear(effects.Broadcasts)
 	effects.Broadcasts = effects.Broadcasts[:0]
+	o.audit()
+}
 
+func (o *Owner) audit() {
+	effects := &o.Table.Effects
 	for _, msgs := range effects.Audited {
 		o.Audit(msgs)
 	}
@@ -45,6 +49,12 @@ func (o *Owner) CarryOut() {
 	for _, letter := range letters {
 		o.forward(letter)
 	}
+	due := o.Table.Effects.Due
+	o.Table.Effects.Due = nil
+	for _, posting := range due {
+		o.Inject(posting.Destination, posting.Message)
+	}
+	o.audit()
 }
 
 // Tell mails a subscribers' loop, after the messages that it has been cast so far.

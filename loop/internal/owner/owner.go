@@ -64,7 +64,8 @@ func New(l Loop) *Owner {
 	o.Table = dest.Table{
 		Rule:    func(name []byte) *dest.Rule { return o.Settings.Rule(name) },
 		MayRead: func(viewer any, name string) bool { return o.Settings.MayView(viewer.(route.Viewer), name) },
-		Memory:  l.Memory, Destinations: l.Destinations,
+		Clues:   func(viewer any) []string { return o.Settings.Clues(viewer.(route.Viewer)) },
+		Memory:  l.Memory, Destinations: l.Destinations, IDs: l.MessageIDs, Work: l.Work,
 	}
 	o.tallies.byName, o.rooms.byName = map[string]*tally{}, map[string]*room{}
 	return o

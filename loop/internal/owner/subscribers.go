@@ -14,16 +14,12 @@ func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
 		joined.Audience, err = o.watch(j)
 		return joined, err
 	}
-	if j.Pattern {
-		joined.Audience = o.Table.JoinPattern(j.Name, j.Place, j.Viewer)
-	} else if joined.Audience, joined.Backlog, err = o.Table.Join(j.Join); err != nil {
+	joined.Audience, joined.Backlog, err = o.Table.Join(j.Join)
+	if err != nil {
 		return nil, err
 	}
 	backlog := &joined.Backlog
 	backlog.Gap = backlog.Gap && j.From > 0 || j.Restarted
-	for _, page := range backlog.Pages {
-		o.Work.Spend(2 * len(page.Messages))
-	}
 	return joined, nil
 }
 

@@ -61,10 +61,16 @@ func (c Client) Viewer() Viewer {
 
 // MayView reports whether a wildcard shows a topic to a viewer.
 func (s *Settings) MayView(v Viewer, name string) bool {
-	var identity *auth.Identity
-	if v.known {
-		identity = &v.identity
-	}
 	r := s.Lookup([]byte(name))
-	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(identity, name)
+	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(v.who(), name)
+}
+
+// Clues returns pieces of text, one of which is in every name that a viewer may view.
+func (s *Settings) Clues(v Viewer) []string { return s.Policy.Clues(v.who()) }
+
+func (v *Viewer) who() *auth.Identity {
+	if !v.known {
+		return nil
+	}
+	return &v.identity
 }

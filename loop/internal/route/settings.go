@@ -93,6 +93,7 @@ func New(d conf.Destination) *Route {
 		DropUnheard:    d.NoSubscribers == "drop",
 		MaxSubscribers: d.MaxConnections,
 		MaxMessages:    d.MaxMessages,
+		MaxBytes:       int(d.MaxBytes),
 		MaxDeliveries:  d.MaxDeliveries,
 		Expiry:         d.Expiry,
 		IdleExpiry:     d.IdleExpiry,
@@ -100,6 +101,10 @@ func New(d conf.Destination) *Route {
 		History:        d.History,
 		DedupWindow:    d.DedupWindow,
 		Audit:          d.LogMessages,
+
+		Priority:        d.Priority,
+		LastValue:       d.LastValue,
+		LastValueHeader: d.LastValueHeader,
 	}}
 	if d.MinDelivery > 1 || d.MinDelivery == 0 && d.NoSubscribers == "buffer" {
 		r.Rule.Hold = cmp.Or(d.MinDelivery, 1)
