@@ -72,7 +72,6 @@ func (b *Broker) AddFault(rule conf.Fault) (ActiveFault, error) {
 	if err != nil {
 		return ActiveFault{}, err
 	}
-	b.log.Info().Uint64("id", r.ID).Interface("rule", rule).Msg("added a fault")
 	return activeFault(r), nil
 }
 

@@ -62,10 +62,11 @@ func (r *rig) Settle() {
 		return
 	}
 	defer r.b.running.RUnlock()
-	// A question is answered in the middle of a turn, so only the second sees all that the first one's did.
-	for round, idle := 0, 0; round < 1000 && idle < 2; round++ {
-		if idle++; slices.Contains(askLoops(r.b, (*dispatch.Dispatcher).Busy), true) {
-			idle = 0
+	busy := func(d *dispatch.Dispatcher) bool { return d.Busy() || r.b.faults.Unread(d) }
+	for range 1000 {
+		answers := askLoops(r.b, busy)
+		if !slices.Contains(answers, true) {
+			return
 		}
 	}
 }

@@ -10,11 +10,19 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+	"go.uber.org/goleak"
 
 	"xtomp/conf"
 	"xtomp/internal/stomptest"
 	"xtomp/loop/looptest"
 )
+
+// These are the two goroutines that docs/embedding.md names.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).purgeStaleWorkers"),
+		goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).ticktock"))
+}
 
 // A standIn is the test of an example. Where a test would fail, it panics.
 type standIn struct {
@@ -84,14 +92,19 @@ func TestDelaysOverlapInBothDirections(t *testing.T) {
 	for _, on := range []string{"send", "deliver"} {
 		b := looptest.Start(t, "fault { on "+on+"; do delay; latency 1h; }")
 		subscriber := stomptest.Dial(t, b.Addr).Connect("heart-beat:60000,0").Subscribe("0", "/topic/a")
-		publisher, err := b.Loop().Dial() // no network lies between a write and the broker
-		stomptest.Must(t, err)
-		c := stomptest.Wrap(t, publisher).Connect()
+		c := stomptest.Dial(t, b.Addr).Connect()
+		b.Advance(0)
 		for _, body := range []string{"1", "2", "3"} {
+			// Only its charge shows that a delayed frame has arrived.
+			before := b.Loop().MemoryUsed()
 			c.Write(stomptest.Send("/topic/a", body))
-			b.Advance(0)
+			for deadline := time.Now().Add(stomptest.Patience); b.Loop().MemoryUsed() <= before; b.Advance(0) {
+				if time.Now().After(deadline) {
+					t.Fatalf("on %s, message %s is not charged", on, body)
+				}
+			}
 		}
-		if b.Advance(59 * time.Minute); b.Loop().MemoryUsed() == 0 || on == "send" && len(b.Frames("SEND", "")) > 0 {
+		if b.Advance(59 * time.Minute); on == "send" && len(b.Frames("SEND", "")) > 0 {
 			t.Error("the frames were not held")
 		}
 		b.Advance(61*time.Minute - time.Second)

@@ -31,8 +31,8 @@ type broker struct {
 func (b *broker) foreign() bool { return b.log == nil }
 
 type logLine struct {
-	Message, Address, Reason, Cause string
-	Session                         json.Number
+	Message, Address, Reason, Cause, URL string
+	Session                              json.Number
 }
 
 const config = `

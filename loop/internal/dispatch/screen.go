@@ -6,6 +6,7 @@ import (
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/reason"
+	"xtomp/internal/timers"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
@@ -139,5 +140,6 @@ func (d *Dispatcher) Skipped(by time.Duration) {
 
 // Busy reports whether the loop has work that waits only for its turn.
 func (d *Dispatcher) Busy() bool {
-	return d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending()
+	due := timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next())
+	return due != 0 && due <= d.Clock() || d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending()
 }

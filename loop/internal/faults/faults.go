@@ -54,6 +54,18 @@ func (l *Layer) ResetAll() {
 	l.each(func(e *Edge) { e.cutOff("reset", "the test dropped the connection") })
 }
 
+// Unread reports whether a socket of this loop has input that is about to be read. It runs on the loop.
+func (l *Layer) Unread(loop *dispatch.Dispatcher) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for e := range l.edges {
+		if e.loop == loop && !e.in.stopped && !e.in.ended && e.Socket.Unread() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Stop ends every delay, so that a broker can drain. It must come before the loops stop.
 func (l *Layer) Stop() {
 	l.mu.Lock()

@@ -24,6 +24,7 @@ type inbound struct {
 	held    fifo.Queue[read]
 	size    int  // the memory of held
 	paused  bool // the session wants no input
+	stopped bool // the socket itself is paused
 	ended   bool // nothing will follow held
 
 	// The frame at hand.
@@ -84,7 +85,8 @@ func (e *Edge) Unread() int { return e.in.size + e.Socket.Unread() }
 func (e *Edge) regulate() error {
 	in, budget := &e.in, &e.layer.group.Memory
 	full := in.size >= readAhead || in.size > 0 && budget.Used() > budget.Limit()/2
-	return e.Socket.Pause(full || in.paused && !in.waiting)
+	in.stopped = full || in.paused && !in.waiting
+	return e.Socket.Pause(in.stopped)
 }
 
 // feed gives the session one read that was held, and comes back for the next.
