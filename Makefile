@@ -20,7 +20,7 @@ RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC)
 TAGS     := interop,soak
 
 .DEFAULT_GOAL := build
-.PHONY: help build test plain cross lint api interop dist bench compare fuzz soak simulate clean
+.PHONY: help build test plain cross lint api interop example dist bench compare fuzz soak simulate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -56,6 +56,9 @@ interop: ## Install real STOMP clients and Chromium, and test with them
 	test/interop/install.sh
 	go test -tags interop -count=1 -parallel 4 -timeout 5m ./test/interop $(ARGS)
 
+example: build ## Run the example web application on http://127.0.0.1:8000/ (needs Node.js)
+	cd docs/example && npm ci --ignore-scripts --no-audit --no-fund && XTOMP='$(CURDIR)/xtomp' node start.js
+
 dist: $(NFPM) ## Build archives for each system, and Debian packages, into dist/ (VERSION=1.2.3)
 	NFPM=$(NFPM) deploy/dist.sh '$(VERSION)'
 
@@ -80,7 +83,7 @@ simulate: ## Run the deterministic simulation on fresh seeds (SIMTIME=10m)
 	go test -count=1 -timeout 0 -v -run TestSimulation ./loop/internal/simulation -for $(SIMTIME) $(ARGS)
 
 clean: ## Remove all that these targets built or installed in the checkout
-	rm -rf xtomp .bin dist test/interop/node_modules
+	rm -rf xtomp .bin dist test/interop/node_modules docs/example/node_modules
 
 # Building the linter takes minutes on two cores, so conda-forge's build comes first.
 $(LINT):

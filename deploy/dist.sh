@@ -21,6 +21,7 @@ for shell in bash zsh fish; do
 	dist/stage/xtomp completion $shell >$common/completions/xtomp.$shell
 done
 cp -r README.md docs $common
+rm -rf $common/docs/example/node_modules
 cp deploy/{xtomp.conf,xtomp.service,Dockerfile,kubernetes.yaml} $common/deploy
 
 # The licences of what is linked in, and of the console's charts, ask to travel with the binary.

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -14,6 +15,7 @@ type Cable struct {
 	mu       sync.Mutex
 	to       string
 	ends     []net.Conn
+	deaf     atomic.Bool
 }
 
 // NewCable returns a cable that is not plugged in, and lasts as long as the test.
@@ -46,16 +48,32 @@ func (c *Cable) connect(near net.Conn) {
 		return
 	}
 	c.ends = append(c.ends, near, far)
-	for _, pair := range [][2]net.Conn{{near, far}, {far, near}} {
-		go func() { _, _ = io.Copy(pair[0], pair[1]); _ = pair[0].Close() }()
-	}
+	go func() { _, _ = io.Copy(far, near); _ = far.Close() }()
+	go func() { _, _ = io.Copy(ear{near, &c.deaf}, far); _ = near.Close() }()
 }
+
+// An ear is a client's end of a cable.
+type ear struct {
+	io.Writer
+	deaf *atomic.Bool
+}
+
+func (e ear) Write(p []byte) (int, error) {
+	if e.deaf.Load() {
+		return len(p), nil
+	}
+	return e.Writer.Write(p)
+}
+
+// Deafen loses all that is sent to clients until the next Plug, and closes nothing.
+func (c *Cable) Deafen() { c.deaf.Store(true) }
 
 // Plug takes new connections to an address.
 func (c *Cable) Plug(to string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.to = to
+	c.deaf.Store(false)
 }
 
 // Cut ends every connection, and each new one until the next Plug.

@@ -23,16 +23,18 @@ import (
 // A broker is a running xtomp, or the broker that the flags name.
 type broker struct {
 	address, url, secureURL string
-	compat                  bool
+	mode                    string // the directive that chose it, if any
 
 	log <-chan logLine // nil for another broker
 }
 
+func (b *broker) compat() bool { return b.mode != "" }
+
 func (b *broker) foreign() bool { return b.log == nil }
 
 type logLine struct {
-	Message, Address, Reason, Cause, URL string
-	Session                              json.Number
+	Message, Address, URL, Remote, Reason, Cause string
+	Session                                      json.Number
 }
 
 const config = `
@@ -45,19 +47,28 @@ xtomp {
         ssl_certificate %[1]q;
         ssl_certificate_key %[1]q;
         websockets on;
+        sockjs /sockjs;
         %[2]s
     }
 }
 `
 
 // startBroker serves until the test ends, with these directives in the server block.
-func startBroker(t *testing.T, compat bool, directives string) *broker {
+func startBroker(t *testing.T, directives string) *broker {
+	t.Helper()
+	b := serve(t, fmt.Sprintf(config, filepath.Join(scratch, "server.pem"), directives))
+	b.secureURL = "wss://" + b.awaitLog(t, "listening").Address
+	return b
+}
+
+// serve runs the binary until the test ends, with this configuration and these variables.
+func serve(t *testing.T, config string, environment ...string) *broker {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "xtomp.conf")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, config, filepath.Join(scratch, "server.pem"), directives), 0o600))
+	must(t, os.WriteFile(file, []byte(config), 0o600))
 
-	cmd := exec.Command(filepath.Join(scratch, "xtomp"), "-c", file, fmt.Sprint("--compat=", compat))
-	cmd.Env = []string{} // no XTOMP_* variable of the developer's
+	cmd := exec.Command(filepath.Join(scratch, "xtomp"), "-c", file)
+	cmd.Env = append([]string{}, environment...) // no XTOMP_* variable of the developer's
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stderr, err := cmd.StderrPipe()
 	must(t, err)
@@ -84,9 +95,9 @@ func startBroker(t *testing.T, compat bool, directives string) *broker {
 		must(t, cmd.Wait())
 	})
 
-	b := &broker{compat: compat, log: log}
+	b := &broker{log: log}
 	b.address = b.awaitLog(t, "listening").Address
-	b.url, b.secureURL = "ws://"+b.address, "wss://"+b.awaitLog(t, "listening").Address
+	b.url = "ws://" + b.address
 	return b
 }
 
@@ -99,19 +110,42 @@ func (b *broker) awaitLog(t *testing.T, message string) logLine {
 	}
 }
 
-// inEachMode runs a test with and without compat, or else once on the other broker.
+// awaitClose returns the line about a session's end. Others may end meanwhile only in an orderly way.
+func (b *broker) awaitClose(t *testing.T, session string) logLine {
+	t.Helper()
+	for {
+		line := b.awaitLog(t, "connection closed")
+		if string(line.Session) == session {
+			return line
+		}
+		if line.Cause != "" {
+			t.Errorf("the broker logged %+v", line)
+		}
+	}
+}
+
+const activeMQ = "dialect activemq;"
+
+// In every mode but the default, the clients that offer compression get it.
+var modes = map[string]string{"default": "", "compat": "compat on;", "activemq": activeMQ, "rabbitmq": "dialect rabbitmq;"}
+
+// inEachMode runs a test in each of the modes, or else once on the other broker.
 func inEachMode(t *testing.T, test func(t *testing.T, start func(*testing.T) *broker)) {
 	t.Parallel()
 	if *otherAddress != "" {
 		test(t, func(*testing.T) *broker {
-			return &broker{address: *otherAddress, url: *otherURL, secureURL: *otherURL, compat: true}
+			return &broker{address: *otherAddress, url: *otherURL, secureURL: *otherURL, mode: modes["compat"]}
 		})
 		return
 	}
-	for name, compat := range map[string]bool{"default": false, "compat": true} {
+	for name, mode := range modes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, func(t *testing.T) *broker { return startBroker(t, compat, "") })
+			test(t, func(t *testing.T) *broker {
+				b := startBroker(t, fmt.Sprintf("%s websockets_compress %t;", mode, mode != ""))
+				b.mode = mode
+				return b
+			})
 		})
 	}
 }

@@ -5,6 +5,7 @@ package interop
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -44,14 +45,18 @@ func openPage(t *testing.T, routes *http.ServeMux, path string) context.Context 
 	routes.Handle("/node_modules/", http.FileServer(http.Dir(".")))
 	site := httptest.NewServer(routes)
 	t.Cleanup(site.Close)
+	return openTab(t, site.URL+path)
+}
 
+func openTab(t *testing.T, url string) context.Context {
+	t.Helper()
 	browser, err := chromium()
 	must(t, err)
 	bounded, cancel := context.WithTimeout(browser, 4*patience)
 	t.Cleanup(cancel)
 	tab, closeTab := chromedp.NewContext(bounded)
 	t.Cleanup(closeTab)
-	must(t, chromedp.Do(tab, chromedp.Navigate(site.URL+path)))
+	must(t, chromedp.Do(tab, chromedp.Navigate(url)))
 	return tab
 }
 
@@ -66,4 +71,17 @@ func startTab(t *testing.T) io.ReadWriter {
 	})
 	openPage(t, routes, "/drivers/stompjs_browser.html")
 	return await(t, drivers, "the page to call back")
+}
+
+// The scenarios pass with or without compression, so this shows that a browser does agree to it.
+func TestChromiumAgreesToCompression(t *testing.T) {
+	onlyOnXtomp(t)
+	t.Parallel()
+	b, routes := startBroker(t, "websockets_compress on;"), http.NewServeMux()
+	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `<!doctype html><p></p><script>
+			new WebSocket(%q).onopen = ({ target }) => document.querySelector("p").textContent = target.extensions.split(";")[0];
+		</script>`, b.url)
+	})
+	expectText(openPage(t, routes, "/"), t, "p", "permessage-deflate")
 }

@@ -16,8 +16,8 @@ type library struct {
 	// start runs its driver until the test ends.
 	start func(*testing.T) io.ReadWriter
 
-	websocket, secure bool
-	beats             bool
+	websocket, secure, sockJS bool
+	beats                     bool
 }
 
 // Debian's python3-stomp is for the system's Python, which may not be the first on PATH.
@@ -32,11 +32,16 @@ var libraries = []library{
 	{name: "stompit", version: "1.2", start: program("node", "drivers/stompit.js"), beats: true},
 	{name: "stompjs-node", version: "1.2", start: program("node", "drivers/stompjs_node.js"), beats: true, websocket: true},
 	{name: "stompjs-chromium", version: "1.2", start: startTab, beats: true, websocket: true},
-	{name: "go-wss", version: "1.2", start: startGoClient, beats: true, websocket: true, secure: true},
+	{name: "sockjs-chromium", version: "1.2", start: startTab, beats: true, sockJS: true},
+	goClientLibrary,
 }
 
+var goClientLibrary = library{name: "go-wss", version: "1.2", start: startGoClient, beats: true, websocket: true, secure: true}
+
 // reaches reports whether the broker has a listener for this client.
-func (l library) reaches(b *broker) bool { return !l.websocket || b.url != "" }
+func (l library) reaches(b *broker) bool {
+	return (!l.websocket || b.url != "") && (!l.sockJS || !b.foreign())
+}
 
 func program(name string, args ...string) func(*testing.T) io.ReadWriter {
 	return func(t *testing.T) io.ReadWriter {

@@ -42,7 +42,7 @@ func runExample(t *testing.T, folder string, env []string, want string, command 
 
 // startFaulty returns the variables that point an example at a broker with faults on.
 func startFaulty(t *testing.T) (env []string) {
-	b := startBroker(t, false, "admin_listen 127.0.0.1:0; faults on; record 1000;")
+	b := startBroker(t, "admin_listen 127.0.0.1:0; faults on; record 1000;")
 	_, port, _ := net.SplitHostPort(b.address)
 	return []string{"STOMP_PORT=" + port, "ADMIN_URL=" + b.awaitLog(t, "serving the console").URL, "no_proxy=127.0.0.1"}
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs whichever of the interop tests' clients are missing.
+# Installs whichever of the interop tests' clients and proxies are missing.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -10,6 +10,10 @@ need() { "${@:2}" >/dev/null 2>&1 || missing+=("$1"); }
 need python3-stomp /usr/bin/python3 -c 'import stomp'
 need ruby-stomp ruby -r stomp -e ''
 need libnet-stomp-perl perl -MNet::Stomp -e ''
+need php-cli command -v php
+need php-stomp php --re stomp
+need haproxy env PATH="$PATH:/usr/sbin" haproxy -v
+need nginx env PATH="$PATH:/usr/sbin" nginx -v
 need chromium command -v "${CHROMIUM:-chromium}"
 need nodejs command -v node
 need npm command -v npm
@@ -26,6 +30,8 @@ if ((${#missing[@]})); then
 	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
-if [[ ! node_modules/.package-lock.json -nt package-lock.json ]]; then
-	npm ci --ignore-scripts --no-audit --no-fund
-fi
+for project in . ../../docs/example; do
+	if [[ ! $project/node_modules/.package-lock.json -nt $project/package-lock.json ]]; then
+		npm ci --prefix "$project" --ignore-scripts --no-audit --no-fund
+	fi
+done

@@ -19,7 +19,7 @@ import (
 func TestSpringRelayPattern(t *testing.T) {
 	onlyOnXtomp(t)
 	t.Parallel()
-	b := startBroker(t, false, `
+	b := startBroker(t, `
 		max_destinations 4;
 		destination { name /topic/*; }
 		destination { name /queue/*; min_delivery 1; idle_expiry 50ms; }`)

@@ -31,7 +31,7 @@ func play(t *testing.T, scenario func(stage)) {
 				t.Parallel()
 				b := start(t)
 				if !l.reaches(b) {
-					t.Skip("no -websocket was given")
+					t.Skip("the other broker has no listener for it")
 				}
 				scenario(stage{t, l, b})
 			})
@@ -44,10 +44,15 @@ func TestOneConnection(t *testing.T) {
 		c := s.connect()
 		negotiatedVersion(s, c)
 		receiptsInOrder(s, c)
-		binaryBodies(s, c)
+		largeText(c)
+		if !s.library.sockJS {
+			binaryBodies(s, c)
+		}
 		unsubscribeWhileReceiving(c)
 		if s.library.version != "1.0" {
 			escapedHeaders(s, c)
+		}
+		if s.library.version != "1.0" && s.broker.mode != activeMQ { // which never redelivers after a NACK
 			nackRedelivers(s, c)
 		}
 		c.disconnect()
@@ -56,7 +61,7 @@ func TestOneConnection(t *testing.T) {
 
 func negotiatedVersion(s stage, c *session) {
 	want := "1.2"
-	if s.broker.compat {
+	if s.broker.compat() {
 		want = s.library.version
 	}
 	if got := cmp.Or(c.connected["version"], "1.0"); got != want {
@@ -74,6 +79,17 @@ func receiptsInOrder(s stage, c *session) {
 	}
 	c.subscribe(queue, "auto")
 	c.expect(receipts...)
+}
+
+// These are large enough to be compressed, both ways, and to be inflated in several steps.
+func largeText(c *session) {
+	queue := fresh("/queue/")
+	c.subscribe(queue, "auto")
+	for _, repeats := range []int{40, 10_000} {
+		body := strings.Repeat(`{"name":"é\\世🌍"}`+"\n", repeats)
+		c.send(queue, body)
+		c.expect(body)
+	}
 }
 
 func binaryBodies(s stage, c *session) {
@@ -182,7 +198,7 @@ func TestQueue(t *testing.T) {
 
 func TestTransactions(t *testing.T) {
 	play(t, func(s stage) {
-		if !s.broker.compat {
+		if !s.broker.compat() {
 			transactionsAreRefused(s)
 			return
 		}

@@ -67,6 +67,9 @@ func (l library) connect(t *testing.T, b *broker, beat time.Duration) *session {
 	if l.secure {
 		to.URL = b.secureURL
 	}
+	if l.sockJS {
+		to.URL = "http://" + b.address + "/sockjs"
+	}
 	must(t, s.requests.Encode(to))
 	s.connected = s.await("CONNECTED").Headers
 	return s
@@ -151,8 +154,8 @@ func (s *session) disconnect() {
 	if s.broker.foreign() {
 		return
 	}
-	if line := s.broker.awaitLog(s.t, "connection closed"); line.Reason != "disconnect" || string(line.Session) != s.connected["session"] {
-		s.t.Fatalf("session %s disconnected, and the broker logged %+v", s.connected["session"], line)
+	if line := s.broker.awaitClose(s.t, s.connected["session"]); line.Reason != "disconnect" {
+		s.t.Fatalf("the session disconnected, and the broker logged %+v", line)
 	}
 }
 

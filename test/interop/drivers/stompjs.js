@@ -3,7 +3,7 @@
 export const driver = (Client) => (to, report) => {
   const messages = new Map();
   const client = new Client({
-    brokerURL: to.url,
+    ...(to.url.startsWith('http') ? { webSocketFactory: () => new SockJS(to.url) } : { brokerURL: to.url }),
     connectHeaders: to.login ? { login: to.login, passcode: to.passcode } : {},
     ...(to.beat && { heartbeatIncoming: to.beat, heartbeatOutgoing: to.beat }),
     onConnect: (frame) => report('CONNECTED', frame.headers),
