@@ -40,6 +40,7 @@ type Broker struct {
 	logins   *pool
 	tokens   *auth.Verifier
 	audit    audit
+	state    state
 	stats    stats
 	faults   *faults.Layer // nil unless they are on
 
@@ -95,6 +96,9 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 	useKeys, err := b.prepareKeys(cfg)
 	if err == nil {
 		useKeys()
+		b.state, err = claimState(cfg.StateFile)
+	}
+	if err == nil {
 		err = b.listen(cfg.Listen)
 	}
 	if err == nil {
@@ -104,10 +108,17 @@ func Start(cfg *conf.Config, opts ...Option) (*Broker, error) {
 		// Last, so that a broker that cannot start leaves another's file alone.
 		err = b.audit.configure(cfg, b.log)
 	}
+	if err == nil {
+		err = b.retireState()
+	}
 	if err != nil {
 		b.stopAccepting()
 		b.stopLoops()
+		b.free()
 		return nil, err
+	}
+	if b.state.loaded {
+		b.tellLoops(func(*dispatch.Dispatcher) {}) // a turn sets the alarms for what was loaded
 	}
 	b.openGate(cfg)
 	b.startFaults(cfg)
@@ -158,6 +169,9 @@ func (b *Broker) startLoops(n int, options startup.Options) error {
 		Audit:    b.audit.record,
 		Link:     b.link,
 	})
+	if err := b.loadState(); err != nil {
+		return err
+	}
 	for i, d := range b.group.Loops()[:n] {
 		if err := reactors[i].Start(d.Turn, b.log); err != nil {
 			return err

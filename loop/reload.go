@@ -34,7 +34,7 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := b.audit.configure(cfg, b.log); err != nil {
+	if err := b.switchFiles(old.Config, cfg); err != nil {
 		return err
 	}
 	if len(kept) > 0 {
@@ -53,6 +53,22 @@ func (b *Broker) Reload(cfg *conf.Config) error {
 	})
 	b.stats.reload()
 	return nil
+}
+
+// switchFiles takes up the state file and the audit trail of next, or else neither.
+func (b *Broker) switchFiles(old, next *conf.Config) error {
+	if next.StateFile == old.StateFile {
+		return b.audit.configure(next, b.log)
+	}
+	claimed, err := claimAnother(next.StateFile)
+	if err == nil {
+		err = b.audit.configure(next, b.log)
+	}
+	if err == nil {
+		b.state, claimed = claimed, b.state
+	}
+	claimed.release()
+	return err
 }
 
 // keepDestinations adds to next the blocks that only old has, and returns their names.

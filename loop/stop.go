@@ -36,28 +36,34 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 	b.repeat(ctx, (*dispatch.Dispatcher).StopReading)
 	b.repeat(ctx, (*dispatch.Dispatcher).Dismiss)
 
-	discarded, abandoned := 0, 0
-	for _, counts := range askLoops(b, func(d *dispatch.Dispatcher) dispatch.Counts {
+	abandoned := 0
+	for _, left := range askLoops(b, func(d *dispatch.Dispatcher) int {
 		defer d.Abandon()
-		return d.Counts()
+		return d.Counts().Connections
 	}) {
-		discarded, abandoned = discarded+counts.Depth-counts.Borrowed, abandoned+counts.Connections
+		abandoned += left
 	}
 	b.stopLoops()
+	discarded, err := b.saveState()
+	b.free()
 
 	event := b.log.Info()
 	if discarded+abandoned > 0 {
 		event = b.log.Warn()
 	}
 	event.Int("discarded_messages", discarded).Int("unflushed_connections", abandoned).Msg("stopped")
-	return nil
+	return err
 }
 
 // delay gives load balancers the time to notice that the broker is not ready.
 func (b *Broker) delay(ctx context.Context) {
 	b.group.Unready.Store(true)
+	delay := b.settings.Load().ShutdownDelay
+	if delay > 0 {
+		b.log.Info().Stringer("shutdown_delay", delay).Msg("not ready, but serving on")
+	}
 	select {
-	case <-time.After(b.settings.Load().ShutdownDelay):
+	case <-time.After(delay):
 	case <-ctx.Done():
 	}
 }
@@ -88,13 +94,20 @@ func (b *Broker) stopAccepting() {
 	}
 }
 
-// stopLoops closes no reactor until all have stopped, since they wake each other.
 func (b *Broker) stopLoops() {
 	b.tokens.Close()
 	for _, r := range b.reactors {
 		r.Stop()
 	}
+	if b.state.file != nil && b.stopped {
+		b.group.Settle() // while the cluster can still take what is on its way there
+	}
 	b.leaveCluster()
+}
+
+// free follows stopLoops and the saving of the state, during which loops still wake each other.
+func (b *Broker) free() {
+	b.state.release()
 	for _, r := range b.reactors {
 		r.Close()
 	}

@@ -1,6 +1,11 @@
 package dispatch
 
-import "xtomp/limits"
+import (
+	"slices"
+
+	"xtomp/internal/work"
+	"xtomp/limits"
+)
 
 // A broker stops in three steps, each taken by every loop before the next.
 // They must be called on the loop.
@@ -10,6 +15,8 @@ import "xtomp/limits"
 func (d *Dispatcher) StopReading() (settled bool) {
 	d.draining, settled = true, true
 	d.owner.Drain()
+	// What will be saved is better left in its queue than sent to a client that cannot acknowledge it.
+	d.Owner().Table.Stopping = d.settings.StateFile != "" && d.index < d.group.layout.Local
 	for c := range d.conns.all() {
 		c.throttle()
 		if c.rateDeadline() != 0 {
@@ -47,3 +54,25 @@ func (d *Dispatcher) Abandon() {
 }
 
 var errShutdown = limits.Shutdown.Errorf("the broker is stopping")
+
+// Settle finishes what the loops that serve clients had under way when they
+// stopped, such as a commit or a dead letter in the mail. Their clocks stand
+// still meanwhile, so timers cannot keep it going.
+func (g *Group) Settle() {
+	for _, d := range g.localLoops() {
+		d.readClock()
+	}
+	for busy := true; busy; {
+		for _, d := range g.localLoops() {
+			d.runTimers()
+			d.resumeMail(d.meter.Spent() + work.Slice)
+			d.readMail(d.meter.Spent() + work.Slice)
+			d.meter.Allow(work.Slice)
+			d.advancePoked()
+		}
+		busy = slices.ContainsFunc(g.localLoops(), func(d *Dispatcher) bool {
+			due := d.owner.EndTurn()
+			return d.hasMail() || d.poked.Len() > 0 || d.jobs.Pending() || due != 0 && due <= d.now
+		})
+	}
+}

@@ -93,13 +93,14 @@ type Group struct {
 	// Unready makes /health_check fail.
 	Unready atomic.Bool
 
-	loops  []*Dispatcher
-	layout route.Layout
-	node   uplink.Node
-	hooks  Hooks
-	users  users.Registry
-	start  time.Time
-	epoch  string // tells this run's message ids from another's
+	loops    []*Dispatcher
+	layout   route.Layout
+	node     uplink.Node
+	hooks    Hooks
+	users    users.Registry
+	start    time.Time
+	epoch    string // tells this run's message ids from another's
+	replyKey []byte // signs the public names of temporary queues
 
 	messageIDs    atomic.Uint64 // the next one
 	connectionIDs atomic.Uint64 // the last one
@@ -119,9 +120,9 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 	for _, host := range hosts {
 		wakers = append(wakers, host.Wake)
 	}
-	replyKey := []byte(rand.Text())
+	g.replyKey = []byte(rand.Text())
 	for i, port := range mail.Connect(wakers) {
-		g.loops = append(g.loops, g.newDispatcher(hosts[i], port, route.NewReplies(g.layout, g.epoch, replyKey)))
+		g.loops = append(g.loops, g.newDispatcher(hosts[i], port, route.NewReplies(g.layout, g.epoch, g.replyKey)))
 	}
 	for _, d := range g.loops {
 		d.meter.Allow(math.MaxInt / 2) // nobody is waiting yet

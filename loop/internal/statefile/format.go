@@ -49,7 +49,8 @@ type encoder struct {
 	word [wordSize]byte
 }
 
-func encode(w io.Writer, h Header, records Records) error {
+// Encode writes a whole file.
+func Encode(w io.Writer, h Header, records Records) error {
 	header, err := json.Marshal(h)
 	if err != nil {
 		return err

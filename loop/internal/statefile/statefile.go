@@ -101,7 +101,7 @@ func (f *File) Save(h Header, records Records) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(encode(partial, h, records), partial.Sync(), partial.Close())
+	err = errors.Join(Encode(partial, h, records), partial.Sync(), partial.Close())
 	if err != nil {
 		_ = os.Remove(partial.Name()) // the next start tries again
 		return err

@@ -38,7 +38,7 @@ func must(t testing.TB, err error) {
 
 func encoded(t testing.TB, texts ...string) []byte {
 	var file bytes.Buffer
-	must(t, encode(&file, header, recordsOf(texts...)))
+	must(t, Encode(&file, header, recordsOf(texts...)))
 	return file.Bytes()
 }
 
@@ -169,7 +169,7 @@ func TestFullDiskFailsTheWrite(t *testing.T) {
 	}
 	defer full.Close()
 	for _, size := range []int{1, 2 * bufferSize} {
-		if err := encode(full, header, recordsOf(strings.Repeat("x", size))); !errors.Is(err, syscall.ENOSPC) {
+		if err := Encode(full, header, recordsOf(strings.Repeat("x", size))); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a record of %d bytes: got %v", size, err)
 		}
 	}
