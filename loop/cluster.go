@@ -35,6 +35,8 @@ func newPlainHost() *plainHost {
 
 func (h *plainHost) Now() time.Time { return time.Now() }
 
+func (h *plainHost) Visit(func()) bool { return false }
+
 func (h *plainHost) SetAlarm(after time.Duration) { h.alarm.Reset(after) }
 
 func (h *plainHost) Wake() {

@@ -129,6 +129,7 @@ func (c *Conn) Received(in []byte) {
 		stomp := c.unwrap(in)
 		c.chargeWrapping(len(in) - len(stomp))
 		c.take(stomp)
+		d.wakeOwedIfBusy()
 	}
 }
 

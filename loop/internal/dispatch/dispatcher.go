@@ -29,6 +29,7 @@ type Dispatcher struct {
 	now       time.Duration // since the group's start, read once per event
 	alarm     time.Duration // when the host will next give a turn unasked
 	deadlines timers.Heap[*Conn]
+	visitTurn func()
 	longest   longestTurn
 
 	meter     work.Meter
@@ -66,15 +67,23 @@ const stepEffort = 100
 // Turn does a bounded share of the loop's work, and asks the host for another
 // turn if there is more now, or for an alarm if there will be. Each phase has an
 // allowance of its own, so that none can starve the others.
-func (d *Dispatcher) Turn() {
+func (d *Dispatcher) Turn() { d.turn(false) }
+
+// turn leaves all but light work to the loop's own thread, if another is visiting.
+func (d *Dispatcher) turn(visiting bool) {
 	d.readClock()
 	// gnet reads every ready socket between turns. A turn may match that effort,
 	// or floods of input would starve the mail and the writes.
 	extra := min(d.meter.Spent()-d.turnEnded, work.Slice)
+	mailShare := work.Slice / 2
+	if visiting {
+		mailShare = lightEffort
+	}
+	d.wakeOwedIfBusy()
 	d.runTimers()
-	d.resumeMail(d.meter.Spent() + work.Slice/2)
+	d.resumeMail(d.meter.Spent() + mailShare)
 	// Advancing can mail this very loop, and the answer advance again.
-	for end := d.meter.Spent() + work.Slice/2 + extra; (d.hasMail() || d.poked.Len() > 0) && d.meter.Spent() < end; {
+	for end := d.meter.Spent() + mailShare + extra; (d.hasMail() || d.poked.Len() > 0) && d.meter.Spent() < end; {
 		d.readMail(end)
 		d.meter.Allow(work.Slice / 4)
 		d.advancePoked()
@@ -82,11 +91,15 @@ func (d *Dispatcher) Turn() {
 			d.resumeMail(end)
 		}
 	}
-	d.flushDirty(work.Slice/2 + extra)
+	d.wakeOwedIfBusy()
+	if !visiting || d.light() {
+		d.flushDirty(work.Slice/2 + extra)
+	}
 	d.sendReports()
 	d.checkMemory()
 	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next(), d.nextReview(), d.nextShed,
 		d.writer.Encodings.Age(d.now)))
+	d.visitOwed()
 	d.turnEnded = d.meter.Spent()
 }
 
@@ -94,7 +107,7 @@ func (d *Dispatcher) askForTurn(due time.Duration) {
 	began := d.now
 	d.longest.note(began, d.readClock())
 	switch {
-	case d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending() || due != 0 && due <= d.now:
+	case d.hasWork() || due != 0 && due <= d.now:
 		d.host.Wake()
 	case due != 0 && (due < d.alarm || d.alarm <= began):
 		// Rounding up lets neighbouring deadlines share a wake-up.

@@ -16,7 +16,7 @@
 // The other files, by subject:
 //
 //   - Faults for testing clients: screen.go.
-//   - A loop: dispatcher.go, inbox.go, deferred.go, roster.go, group.go, configure.go, drain.go.
+//   - A loop: dispatcher.go, inbox.go, deferred.go, wake.go, roster.go, group.go, configure.go, drain.go.
 //   - A connection: conn.go, pending.go, connect.go, websocket.go, deadline.go, close.go.
 //   - Its other frames: subscribe.go, subscriptions.go, unsubscribe.go, ack.go,
 //     transaction.go, commit.go, headers.go.

@@ -27,6 +27,9 @@ type Host interface {
 	Now() time.Time
 	// Wake asks for a call of [Dispatcher.Turn]. Any goroutine may call it.
 	Wake()
+	// Visit runs a function on the calling goroutine, as if on the loop, if that is
+	// idle. It reports whether it did. Any goroutine may call it.
+	Visit(func()) bool
 	// SetAlarm asks for a turn after so long, in place of any earlier request.
 	SetAlarm(after time.Duration)
 }
@@ -128,6 +131,7 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 		d.meter.Allow(math.MaxInt / 2) // nobody is waiting yet
 		d.Configure(settings, func() {})
 		d.turnEnded = d.meter.Spent()
+		d.wakeOwed()
 	}
 	return g
 }
@@ -137,6 +141,7 @@ func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies
 		group: g, index: port.Index, host: host, port: port, replies: replies,
 		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()), pacers: map[string]*pacer{},
 	}
+	d.visitTurn = func() { d.turn(true) }
 	d.parser, d.writer.Work, d.counts.Closes = d.newParser(), &d.meter, map[string]uint64{}
 	d.writer.Encodings.Account = memory.Open(&g.Memory, limits.Working)
 	loop := owner.Loop{

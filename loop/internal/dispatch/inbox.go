@@ -31,6 +31,7 @@ func (d *Dispatcher) readMail(untilSpent int) {
 		if unfinished {
 			d.meter.Spend(stepEffort + d.deferred.add(m))
 		}
+		d.wakeOwedIfBusy()
 	}
 }
 

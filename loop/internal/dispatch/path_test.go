@@ -26,6 +26,7 @@ type rig struct {
 
 func (r *rig) Now() time.Time         { return time.Unix(1, 0) }
 func (r *rig) Wake()                  { r.woken = true }
+func (r *rig) Visit(func()) bool      { return false }
 func (r *rig) SetAlarm(time.Duration) {}
 
 func newRig() *rig { return rigFor(conf.Embedded()) }

@@ -141,5 +141,5 @@ func (d *Dispatcher) Skipped(by time.Duration) {
 // Busy reports whether the loop has work that waits only for its turn.
 func (d *Dispatcher) Busy() bool {
 	due := timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next())
-	return due != 0 && due <= d.Clock() || d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending()
+	return due != 0 && due <= d.Clock() || d.hasWork()
 }

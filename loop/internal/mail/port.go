@@ -10,7 +10,10 @@
 // says that it is shared. A [Handle] is never handed over.
 package mail
 
-import "sync/atomic"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // A Message is any of this package's types that can be mailed by itself.
 type Message interface{ message() }
@@ -38,6 +41,7 @@ type Port struct {
 	Index int
 
 	all    []*Port
+	owed   []int // loops that it has mailed and not woken
 	wake   func()
 	newest atomic.Pointer[envelope]
 	oldest *envelope // taken out of the mailbox and not yet received
@@ -64,14 +68,20 @@ func (p *Port) Post(m Message) {
 	p.wake()
 }
 
-// Send mails a loop. Mail to itself wakes nobody, so a loop must check
-// [Port.Waiting] before it sleeps.
+// Send mails a loop, and wakes nobody. Before it sleeps, the sender must see to all
+// that [Port.Owed] returns, and to its own mail if any is [Port.Waiting].
 func (p *Port) Send(to int, m Message) {
-	if to == p.Index {
-		p.put(m)
-	} else {
-		p.all[to].Post(m)
+	p.all[to].put(m)
+	if to != p.Index && !slices.Contains(p.owed, to) {
+		p.owed = append(p.owed, to)
 	}
+}
+
+// Owed returns the other loops that have been sent mail since the last call. The
+// result is valid until the next Send.
+func (p *Port) Owed() (loops []int) {
+	loops, p.owed = p.owed, p.owed[:0]
+	return loops
 }
 
 func (p *Port) put(m Message) {

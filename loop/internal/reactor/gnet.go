@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
@@ -19,16 +18,17 @@ import (
 // Kind names the reactor that this build has.
 const Kind = "gnet"
 
-// A Reactor is one event loop. [Reactor.Wake] and [Reactor.Enroll] are for any
-// goroutine; everything else here and on its sockets is for the loop itself.
+// A Reactor is one event loop. [Reactor.Wake], [Reactor.Visit] and [Reactor.Enroll]
+// are for any goroutine; everything else here and on its sockets is for the loop itself.
 type Reactor struct {
 	client *gnet.Client
 	turn   func()
 	waker  waker
-	woken  atomic.Bool // a turn is on its way, so Wake need not signal again
+	baton  baton
 
 	watched  map[int32]*Socket // by descriptor: those that the waker's poller knows
 	detached map[*Socket]bool  // those that gnet has let go of
+	closing  []gnet.Conn       // those that wait for gnet's thread to close them
 	iovecs   []unix.Iovec
 	tls      tlsBuffers
 }
@@ -49,11 +49,18 @@ func (r *Reactor) Start(turn func(), log zerolog.Logger) (err error) {
 		r.waker.close()
 		return fmt.Errorf("starting an event loop: %w", err)
 	}
+	r.setOpen(true)
 	if err = r.waker.register(r.client); err != nil {
 		r.Stop()
 		r.Close()
 	}
 	return err
+}
+
+func (r *Reactor) setOpen(open bool) {
+	r.baton.mutex.Lock()
+	defer r.baton.mutex.Unlock()
+	r.baton.open = open
 }
 
 // gnetLogger is held while gnet's global logger is not the program's own.
@@ -75,7 +82,7 @@ func (r *Reactor) startGnet(log zerolog.Logger) (err error) {
 // Stop ends the loop and closes its sockets without telling their peers. No
 // Enroll may be under way. Wake stays harmless until [Reactor.Close].
 func (r *Reactor) Stop() {
-	r.waker.stopping.Store(true)
+	r.setOpen(false)
 	_ = r.client.Stop() // its only error is the one that stopped the loop
 	for s := range r.detached {
 		s.Close()
@@ -87,13 +94,6 @@ func (r *Reactor) Close() { r.waker.close() }
 
 // Now returns the time.
 func (r *Reactor) Now() time.Time { return time.Now() }
-
-// Wake asks for a turn. It never blocks, and several calls may share one turn.
-func (r *Reactor) Wake() {
-	if !r.woken.Load() && r.woken.CompareAndSwap(false, true) {
-		r.waker.signal()
-	}
-}
 
 // SetAlarm asks for a turn after so long, in place of any earlier request.
 func (r *Reactor) SetAlarm(after time.Duration) { r.waker.setAlarm(after) }
@@ -128,6 +128,8 @@ func (e events) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 	case *waker:
 		context.err = context.install(c)
 	case *enrolment:
+		e.r.enter()
+		defer e.r.leave()
 		s := e.r.newSocket(c)
 		c.SetContext(s)
 		s.peer, context.opened = context.open(s), true
@@ -138,26 +140,26 @@ func (e events) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 func (e events) OnTraffic(c gnet.Conn) gnet.Action {
 	// Taking everything keeps gnet's own unbounded buffer empty.
 	in, _ := c.Next(-1)
-	if s, ok := c.Context().(*Socket); ok {
-		s.peer.Received(in)
-		return gnet.None
-	}
 	r := e.r
-	for _, event := range r.waker.poll() {
-		if s := r.watched[event.Fd]; s != nil {
-			s.armed = false
-			s.peer.Writable()
-		}
+	r.enter()
+	defer r.leave()
+	if s, ok := c.Context().(*Socket); !ok {
+		r.woken()
+	} else if s.conn != nil {
+		s.peer.Received(in)
 	}
-	r.woken.Store(false)
-	r.turn()
+	r.turnIfQuiet()
 	return gnet.None
 }
 
 func (e events) OnClose(c gnet.Conn, _ error) gnet.Action {
-	if s, ok := c.Context().(*Socket); ok && s.conn != nil && !e.r.waker.stopping.Load() {
-		s.detach()
-		s.peer.Ended()
+	if s, ok := c.Context().(*Socket); ok {
+		e.r.enter()
+		defer e.r.leave()
+		if s.conn != nil && e.r.baton.open {
+			s.detach()
+			s.peer.Ended()
+		}
 	}
 	return gnet.None
 }

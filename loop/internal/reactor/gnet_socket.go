@@ -133,18 +133,25 @@ func (s *Socket) RemoteAddr() net.Addr {
 	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom16(s.ip).Unmap(), s.port))
 }
 
-// Close closes the socket, after which its peer hears nothing. It must not be
-// called from [Peer.Received] or [Peer.Ended], where gnet is still using it.
+// Close closes the socket, after which its peer hears nothing.
 func (s *Socket) Close() {
 	s.unwatch()
-	if conn := s.conn; conn != nil {
-		s.conn = nil
-		_ = conn.EventLoop().Close(conn) // it complains of a paused socket, and closes it
-	} else if s.fd >= 0 {
+	switch r := s.r; {
+	case s.conn != nil && r.baton.home:
+		closeNow(s.conn)
+	case s.conn != nil:
+		r.closing = append(r.closing, s.conn)
+	case s.fd >= 0:
 		_ = unix.Close(int(s.fd))
 	}
 	delete(s.r.detached, s)
-	s.fd = -1
+	s.conn, s.fd = nil, -1
+}
+
+// closeNow must be called on gnet's thread, and not from the connection's own event.
+func closeNow(conn gnet.Conn) {
+	conn.SetContext(nil)
+	_ = conn.EventLoop().Close(conn) // it complains of a paused socket, and closes it
 }
 
 // Reset is [Socket.Close] with a TCP reset, which throws away what is unsent.

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"os"
 	"reflect"
-	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/panjf2000/gnet/v2"
 	"golang.org/x/sys/unix"
@@ -27,7 +27,6 @@ type waker struct {
 
 	gnetPoller int
 	err        error // from install, which runs on the loop
-	stopping   atomic.Bool
 	events     [256]unix.EpollEvent
 }
 
@@ -104,8 +103,19 @@ func (w *waker) setAlarm(after time.Duration) {
 
 // poll returns the events that are ready. Any left over wake the loop again.
 func (w *waker) poll() []unix.EpollEvent {
-	n, _ := unix.EpollWait(w.poller, w.events[:], 0)
-	return w.events[:max(n, 0)]
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(w.poller), uintptr(unsafe.Pointer(&w.events)), uintptr(len(w.events)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return w.events[:n]
+}
+
+// socketsReady reports whether gnet has events to handle, and leaves them there.
+func (w *waker) socketsReady() bool {
+	var now unix.Timespec
+	poller := unix.PollFd{Fd: int32(w.gnetPoller), Events: unix.POLLIN}
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poller)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return n != 0
 }
 
 // control changes what a poller watches. Events for fd are reported under tag.

@@ -94,6 +94,9 @@ func (r *Reactor) Wake() {
 	}
 }
 
+// Visit declines, so that only the loop's own goroutine runs it.
+func (r *Reactor) Visit(func()) bool { return false }
+
 // SetAlarm asks for a turn after so long, in place of any earlier request.
 func (r *Reactor) SetAlarm(after time.Duration) { r.alarm.Reset(after) }
 

@@ -189,6 +189,16 @@ func (h *host) Wake() {
 	}
 }
 
+// Visit sometimes declines, as a loop that is about to turn would.
+func (h *host) Visit(run func()) bool {
+	if h.busy || !h.w.stormy || h.w.oneIn(2) {
+		return false
+	}
+	h.w.tell("loop %d is visited", h.index)
+	h.on(run)
+	return true
+}
+
 func (h *host) due() bool { return h.woken || h.alarm != 0 && h.alarm <= h.w.now }
 
 func (h *host) turn() {
