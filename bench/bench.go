@@ -60,7 +60,7 @@ func Run(ctx context.Context, out Output, jobs ...Job) error {
 		if group[0].Ramp == "" {
 			results = runTogether(ctx, out, group...)
 		} else {
-			ramp, knee := group[0].ramp(ctx, out)
+			ramp, knee := group[0].ramp(ctx, orDiscard(out.Stderr), func(step Job) *load.Result { return runTogether(ctx, out, step)[0] })
 			ramp.Write(out.table())
 			all.Ramps, results = append(all.Ramps, ramp), append(results, knee)
 		}

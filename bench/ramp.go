@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -34,10 +35,10 @@ func (j Job) checkRamp() error {
 	return nil
 }
 
-// ramp doubles the load until a step breaks, then halves the gap until it is an
-// eighth of the knee: the highest load that held. It returns the result of the
+// ramp doubles the load until a step breaks, then halves the gap to close in on
+// the knee: the highest load that held. It returns the result of the
 // knee, or of the step that makes the ramp worthless.
-func (j Job) ramp(ctx context.Context, out Output) (*report.Ramp, *load.Result) {
+func (j Job) ramp(ctx context.Context, notices io.Writer, run func(Job) *load.Result) (*report.Ramp, *load.Result) {
 	const firstRate = 100
 	ramp := &report.Ramp{Name: j.Scenario.Name, Of: j.Ramp}
 	level := cmp.Or(j.Scenario.Rate, firstRate)
@@ -45,17 +46,17 @@ func (j Job) ramp(ctx context.Context, out Output) (*report.Ramp, *load.Result) 
 		level = float64(j.Scenario.Subscribers)
 	}
 	var knee *load.Result
-	for broke := math.Inf(1); broke-ramp.Knee > max(1, ramp.Knee/8); level = min(2*level, math.Ceil((ramp.Knee+broke)/2)) {
+	for broke := math.Inf(1); broke-ramp.Knee > max(1, ramp.Knee*report.RampPrecision); level = min(2*level, math.Ceil((ramp.Knee+broke)/2)) {
 		step := j.at(level)
 		if err := step.check(); err != nil {
 			ramp.Limit = err.Error()
 			break
 		}
-		result := runTogether(ctx, out, step)[0]
+		result := run(step)
 		// A floor on throughput would fail every light step, so only the knee must reach it.
 		result.SLOs = slices.DeleteFunc(result.SLOs, load.Verdict.IsRate)
 		why := ramp.Add(level, result)
-		fmt.Fprintf(orDiscard(out.Stderr), "%s at %s: %s\n", ramp.Name, ramp.Load(level), cmp.Or(why, "held"))
+		fmt.Fprintf(notices, "%s at %s: %s\n", ramp.Name, ramp.Load(level), cmp.Or(why, "held"))
 		switch {
 		case why == "":
 			ramp.Knee, knee = level, result

@@ -65,8 +65,8 @@ func (c *caller) listen(loop *link.Loop) error {
 // coarse. It stops with the measured time, so that a backlog drains quickly.
 func (c *caller) think() {
 	r := c.run
-	if start := r.now(); r.Think > 0 && int64(start) < r.until.Load() {
-		wait := r.Think - c.overslept
+	if r.Think > 0 && !r.measured.Load() {
+		start, wait := r.now(), r.Think-c.overslept
 		c.conn.Pause(wait)
 		c.overslept = r.now() - start - wait
 	}

@@ -165,6 +165,7 @@ func (m *meter) measureFor(edge func()) error {
 		return err
 	}
 	m.enter("measure")
+	defer r.measured.Store(true)
 	edge()
 	defer edge()
 	return m.measure(func() error { return r.sleep(from + r.Duration) })

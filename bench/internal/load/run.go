@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -58,6 +57,7 @@ type run struct {
 
 	// Messages due in this span of the run's clock count toward latency.
 	from, until atomic.Int64
+	measured    atomic.Bool // the meter has taken its last reading
 
 	greeted, confirmed, left              atomic.Uint64
 	repeated, reordered, damaged, foreign atomic.Uint64
@@ -116,8 +116,6 @@ func (r *run) prepare() (err error) {
 		r.mark = 1 + rand.Uint32N(wire.MostRuns)
 	}
 	r.origin = time.Duration(r.epoch.UnixNano())
-	r.from.Store(math.MaxInt64)
-	r.until.Store(math.MaxInt64)
 	r.body = wire.NewBody(r.Size)
 	copy(r.body[wire.StampSize:], r.Body)
 	r.sendHeaders, r.subscribeHeaders, _ = parseHeaders(r.Scenario) // it is valid

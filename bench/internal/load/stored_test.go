@@ -20,6 +20,7 @@ type archive struct {
 	taken  int
 	taker  net.Conn
 	acks   map[string]int
+	heard  bytes.Buffer // all that clients have sent
 }
 
 func startArchive(t *testing.T) (*archive, string) {
@@ -37,6 +38,9 @@ func (a *archive) serve(c net.Conn) {
 	var parser frame.Parser
 	buf := make([]byte, 4096)
 	for n, err := c.Read(buf); err == nil; n, err = c.Read(buf) {
+		a.mu.Lock()
+		a.heard.Write(buf[:n])
+		a.mu.Unlock()
 		for in := buf[:n]; len(in) > 0; {
 			f, used, fault := parser.Next(in)
 			if in = in[used:]; fault != nil {
@@ -82,7 +86,7 @@ func (a *archive) handle(c net.Conn, f *frame.Frame) {
 
 func (a *archive) replay(c net.Conn, from int) {
 	for id := from; id < len(a.bodies); id++ {
-		fmt.Fprintf(c, "MESSAGE\nmessage-id:%d\nack:%[1]d\n\n%s\x00", id, a.bodies[id])
+		fmt.Fprintf(c, "MESSAGE\nmessage-id:%d\nack:%[1]d\ncontent-length:%d\n\n%s\x00", id, len(a.bodies[id]), a.bodies[id])
 	}
 }
 

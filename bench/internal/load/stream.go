@@ -102,7 +102,7 @@ func (r *run) drive() error {
 
 	result := r.result
 	result.SendRate = float64(sent) / result.Measured.Seconds()
-	if main.copies > 1 && reads > 0 {
+	if main.copies > 1 && reads > 0 && r.Think == 0 {
 		result.Pass = time.Duration(float64(result.Measured) * float64(main.copies) / float64(reads))
 	}
 	if r.Rate > 0 {

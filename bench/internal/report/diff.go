@@ -41,6 +41,21 @@ func (r *Report) hasSeveralBrokers() bool {
 	return slices.ContainsFunc(r.Results, func(result *load.Result) bool { return result.Broker != r.Results[0].Broker })
 }
 
+// counterpart finds the subject of theirs that matches s: the same one, or else
+// its namesake, if neither side has another.
+func (s subject) counterpart(ours, theirs []subject) (subject, bool) {
+	if slices.Contains(theirs, s) {
+		return s, true
+	}
+	namesakes := func(all []subject) []subject {
+		return slices.DeleteFunc(slices.Clone(all), func(o subject) bool { return o.String() != s.String() || o.ramp != s.ramp })
+	}
+	if others := namesakes(theirs); len(others) == 1 && len(namesakes(ours)) == 1 {
+		return others[0], true
+	}
+	return s, false
+}
+
 // WriteDiff compares the scenarios that two reports share. It returns an error
 // if there are none, or if a figure is worse by more than both the tolerance and its noise.
 func WriteDiff(w io.Writer, before, after *Report, tolerance float64) error {
@@ -50,11 +65,15 @@ func WriteDiff(w io.Writer, before, after *Report, tolerance float64) error {
 	t := table{{"scenario", "figure", "before", "after", "change", "noise", ""}}
 	var notes, regressions []string
 	for _, s := range oldSubjects {
-		if now[s] == nil {
-			notes = append(notes, fmt.Sprintf("only before: %s: %s", s, describe(old[s][0].Scenario)))
+		match, found := s.counterpart(oldSubjects, newSubjects)
+		if !found {
+			notes = append(notes, fmt.Sprintf("only before: %s: %s", s, describe(s.Scenario)))
 			continue
 		}
-		for _, row := range compareRounds(old[s], now[s], tolerance) {
+		if match != s {
+			notes = append(notes, fmt.Sprintf("warning: the settings of %s differ: it had %s, and now has %s", s, describe(s.Scenario), describe(match.Scenario)))
+		}
+		for _, row := range compareRounds(old[s], now[match], tolerance) {
 			t.add(append([]string{s.String()}, row...)...)
 			if row[len(row)-1] == regressed {
 				regressions = append(regressions, fmt.Sprintf("%s (%s)", s, row[0]))
@@ -62,8 +81,8 @@ func WriteDiff(w io.Writer, before, after *Report, tolerance float64) error {
 		}
 	}
 	for _, s := range newSubjects {
-		if old[s] == nil {
-			notes = append(notes, fmt.Sprintf("only after: %s: %s", s, describe(now[s][0].Scenario)))
+		if _, found := s.counterpart(newSubjects, oldSubjects); !found {
+			notes = append(notes, fmt.Sprintf("only after: %s: %s", s, describe(s.Scenario)))
 		}
 	}
 	if before.Machine != after.Machine {
@@ -71,7 +90,7 @@ func WriteDiff(w io.Writer, before, after *Report, tolerance float64) error {
 	}
 	if len(t) > 1 {
 		t.write(w, "")
-		fmt.Fprintf(w, "\nThe tolerance is %.4g%%. A noise of ? is unknown: repeat the runs with --rounds to measure it.\n", 100*tolerance)
+		fmt.Fprintf(w, "\nThe tolerance is %.4g%%.\n", 100*tolerance)
 	}
 	for _, note := range notes {
 		fmt.Fprintln(w, note)
@@ -107,9 +126,9 @@ func compareRounds(before, after []*load.Result, tolerance float64) (t table) {
 			continue
 		}
 		change, noise := b.Median/a.Median-1, a.noise(before)+b.noise(after)
-		verdict, spread := "", "?"
-		if noise > 0 {
-			spread = fmt.Sprintf("±%.1f%%", 100*noise)
+		verdict, spread := "", fmt.Sprintf("±%.1f%%", 100*noise)
+		if a.Runs == 1 || b.Runs == 1 {
+			spread += " (estimated)"
 		}
 		switch {
 		case math.Abs(change) <= tolerance:
@@ -125,21 +144,30 @@ func compareRounds(before, after []*load.Result, tolerance float64) (t table) {
 	return t
 }
 
-// noise returns how far the figure may be off, as a fraction of it, or 0 if that
-// is unknown. Over several rounds it is half their range. The rate of a single
-// run has twice the standard error of its samples.
+// usualNoise is taken for the figures of a single run that has no samples of them.
+var usualNoise = map[Metric]float64{CPUEach: 0.1, P50: 0.1, P99: 0.25, QuietP99: 0.25}
+
+// noise returns how far the figure may be off, as a fraction of it. Over several
+// rounds that is half their range. The rate of a single run has twice the
+// standard error of its samples, and a knee half the ramp's last step.
 func (f Figure) noise(rounds []*load.Result) float64 {
-	if len(rounds) > 1 {
+	switch {
+	case f.Runs > 1:
 		return (f.High - f.Low) / 2 / f.Median
+	case f.Metric != Rate:
+		return usualNoise[f.Metric]
+	case rounds[0].Ramp != "":
+		return RampPrecision / 2
 	}
-	var n, squares float64
+	var n, sum, squares float64
 	for _, s := range rounds[0].Samples {
 		if s.Phase == "measure" {
-			n, squares = n+1, squares+(s.Rate-f.Median)*(s.Rate-f.Median)
+			n, sum, squares = n+1, sum+s.Rate, squares+s.Rate*s.Rate
 		}
 	}
-	if f.Metric != Rate || n < 2 {
+	if n < 2 || sum == 0 {
 		return 0
 	}
-	return 2 * math.Sqrt(squares/(n-1)/n) / f.Median
+	mean := sum / n
+	return 2 * math.Sqrt(max(0, squares/n-mean*mean)/(n-1)) / mean
 }

@@ -11,6 +11,9 @@ import (
 	"xtomp/bench/internal/load"
 )
 
+// RampPrecision is how close to its knee, as a fraction of it, a ramp finds a load that breaks.
+const RampPrecision = 1.0 / 8
+
 // A Ramp is one scenario at rising loads.
 type Ramp struct {
 	Name string `json:"name"`
@@ -51,7 +54,12 @@ func (r *Ramp) unit() string {
 }
 
 // Load writes a level with its unit.
-func (r *Ramp) Load(level float64) string { return exact(level) + " " + r.unit() }
+func (r *Ramp) Load(level float64) string {
+	if r.Of == "rate" {
+		return exact(level) + " " + r.unit()
+	}
+	return counted(int(level), "subscriber")
+}
 
 // exact writes v as a flag would take it.
 func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }

@@ -101,3 +101,28 @@ func TestHTMLKeepsTextAsText(t *testing.T) {
 		t.Errorf("got:\n%s", page)
 	}
 }
+
+func TestComparisonGivesAPeerItsBestVariantAndNamesALoss(t *testing.T) {
+	r := rounds(100, 90, 300, 900)
+	for i, broker := range [][2]string{{"activemq", "stomp+nio"}, {"activemq", "stomp"}, {"bare"}} {
+		r.Results[i+1].Broker, r.Results[i+1].Variant = broker[0], broker[1]
+	}
+	c := &Comparison{Peers: []Peer{{Name: "xtomp"}, {Name: "bare"}, {Name: "activemq"}}}
+	c.AddWorkload(r.Results[0].Scenario, "", []Metric{Rate}, r.Results)
+	if got := strings.Join(c.standings()[1], " "); got != "wide deliveries/s 100 activemq stomp 300 0.333 BEHIND" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestRampIsDrawnEvenFromOneStep(t *testing.T) {
+	r := New()
+	r.Ramps = []*Ramp{{Name: "wide", Of: "rate", Knee: 100}}
+	r.Ramps[0].Add(100, &load.Result{Latency: &load.Latency{P50: 1000, P99: 1000}})
+	var out strings.Builder
+	if err := r.WriteHTML(&out); err != nil {
+		t.Fatal(err)
+	}
+	if page := out.String(); strings.Contains(page, "NaN") || strings.Count(page, "<polyline") != 2 {
+		t.Errorf("got:\n%s", page)
+	}
+}
