@@ -52,6 +52,7 @@ type Conn struct {
 	stream  net.Conn // the socket, or the TLS on top of it
 	loop    *Loop
 	replies []byte // belongs to whoever reads
+	busy    bool   // under the loop's lock
 
 	writing sync.Mutex // is taken before the loop's lock
 	scratch []byte
@@ -181,13 +182,19 @@ func (c *Conn) Beat(ctx context.Context, interval time.Duration) {
 
 // HangUp closes the sending half after any replies, which makes a broker close the rest.
 func (c *Conn) HangUp() {
-	if s := &c.socket; s.flush != nil {
-		c.loop.mu.Lock()
-		defer c.loop.mu.Unlock()
-		s.hangingUp = true
-		s.flush()
+	c.loop.mu.Lock()
+	defer c.loop.mu.Unlock()
+	if c.socket.hangingUp = true; c.socket.flush != nil {
+		c.socket.flush()
 	} else {
-		_ = s.Conn.(interface{ CloseWrite() error }).CloseWrite() // fails only if it has ended already
+		c.setBusy(c.busy)
+	}
+}
+
+// setBusy says whether a watched connection's handler may still owe replies. A hang-up waits for those.
+func (c *Conn) setBusy(busy bool) {
+	if c.busy = busy; !busy && c.socket.hangingUp {
+		_ = c.socket.Conn.(interface{ CloseWrite() error }).CloseWrite() // fails only if it has ended already
 	}
 }
 

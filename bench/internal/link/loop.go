@@ -46,6 +46,7 @@ func (c *Conn) follow() error {
 		n, err := c.stream.Read(buf)
 		if n > 0 {
 			c.loop.mu.Lock()
+			c.setBusy(true)
 			err = c.feed(buf[:n])
 			c.loop.mu.Unlock()
 		}
@@ -55,6 +56,9 @@ func (c *Conn) follow() error {
 		if err != nil {
 			return err
 		}
+		c.loop.mu.Lock()
+		c.setBusy(false)
+		c.loop.mu.Unlock()
 	}
 }
 

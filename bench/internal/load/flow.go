@@ -165,6 +165,8 @@ func (f *flow) leave() {
 		want := r.left.Load() + uint64(len(f.subscribers))
 		for _, s := range f.subscribers {
 			s.leaving.Store(true)
+		}
+		for _, s := range f.subscribers {
 			s.conn.HangUp()
 		}
 		return r.await("closed connections", r.left.Load, want)

@@ -55,10 +55,14 @@ func (r *run) subscribeOnly(f *flow) error {
 	return context.Cause(r.ctx)
 }
 
-// overhear checks another run's stream from wherever it was joined. A gap is a
-// loss, unless other consumers of a queue may have had what is missing.
+// overhear checks another run's stream from wherever it was joined. A queue's
+// is only counted, since consumers elsewhere take from it and give back to it.
 func (s *subscriber) overhear(stamp wire.Stamp, n int) {
 	const mostHeard = 1 << 20
+	if s.flow.sharing != none {
+		s.count += int64(n)
+		return
+	}
 	key := [2]uint32{stamp.Run, stamp.Stream}
 	t := s.heard[key]
 	if t == nil {
@@ -72,9 +76,8 @@ func (s *subscriber) overhear(stamp wire.Stamp, n int) {
 	for ; n > 0 && stamp.Sequence != t.next; n, stamp.Sequence = n-1, stamp.Sequence+1 {
 		gap := max(int64(stamp.Sequence)-int64(t.next), -1) // one that comes late was counted in a gap
 		if verdict := t.stray(stamp.Sequence); s.run.count(verdict) {
-			if s.count++; s.flow.sharing == none {
-				s.run.skipped.Add(gap)
-			}
+			s.count++
+			s.run.skipped.Add(gap)
 		}
 	}
 	t.next += uint64(n)

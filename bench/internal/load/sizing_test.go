@@ -99,3 +99,15 @@ func TestGapsInAnotherRunsStreamAreLosses(t *testing.T) {
 		t.Errorf("new, lost, reordered and repeated are %v", got)
 	}
 }
+
+func TestAThinkerAcknowledgesBeforeItLeaves(t *testing.T) {
+	a, address := startArchive(t)
+	s := small(t, Queue)
+	s.Publishers, s.Subscribers, s.Rate, s.Think = 1, 1, 0.001, 3*s.Duration
+	r := Run(t.Context(), s, target(address, wire.STOMP{}, patient))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.Failure() != "" || uint64(len(a.acks)) != r.Sent {
+		t.Errorf("%d were acknowledged, with %+v", len(a.acks), r)
+	}
+}

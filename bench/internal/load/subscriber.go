@@ -41,6 +41,9 @@ type subscriber struct {
 func (s *subscriber) Reading() { s.now = s.run.now() }
 
 func (s *subscriber) Delivered(stamp wire.Stamp, n int, token []byte) {
+	if s.heard != nil && s.leaving.Load() {
+		return // it is left for the consumers of other runs
+	}
 	if !s.thinks {
 		s.take(stamp, n)
 	} else {

@@ -50,6 +50,10 @@ func startXtomp(ctx context.Context, p *Peer, program string, o Options) (err er
 	// Whatever the config says, the port must be logged where it can be read.
 	// The config may also be a live broker's, whose files must be left alone.
 	env := append(os.Environ(), "XTOMP_ERROR_LOG=stderr info", "XTOMP_PID="+filepath.Join(p.dir, "pid"), "XTOMP_LOG_MESSAGES_DIR="+p.dir)
+	env = append(env, "XTOMP_PUBLISH_LISTEN=off")
+	if o.Config != "" || os.Getenv("XTOMP_STATE_FILE") != "" {
+		env = append(env, "XTOMP_STATE_FILE="+filepath.Join(p.dir, "state"))
+	}
 	if o.Config != "" && clustered(ctx, program, o.Config) {
 		return fmt.Errorf("%s has a cluster block, and its other nodes would get the load: to measure a cluster, start it and give --addr", o.Config)
 	}

@@ -91,7 +91,7 @@ func (r *Ramp) conclusion() string {
 	case broken < 0:
 		return fmt.Sprintf("The knee is above %s, and the generator can go no higher: %s.", r.Load(r.Knee), r.Limit)
 	}
-	return fmt.Sprintf("The knee is at %s. The next step, %s, broke: %s.", r.Load(r.Knee), exact(r.Steps[broken].Load), r.Steps[broken].Broke)
+	return fmt.Sprintf("The knee is at %s. The next step, %s, broke: %s.", r.Load(r.Knee), r.Load(r.Steps[broken].Load), r.Steps[broken].Broke)
 }
 
 func (r *Ramp) section() section {
