@@ -122,7 +122,7 @@ func compareRounds(before, after []*load.Result, tolerance float64) (t table) {
 	}
 	for _, m := range metrics {
 		a, b := m.over(before), m.over(after)
-		if a.Runs == 0 || b.Runs == 0 {
+		if a.Median == 0 || b.Runs == 0 {
 			continue
 		}
 		change, noise := b.Median/a.Median-1, a.noise(before)+b.noise(after)
@@ -152,7 +152,7 @@ var usualNoise = map[Metric]float64{CPUEach: 0.1, P50: 0.1, P99: 0.25, QuietP99:
 // standard error of its samples, and a knee half the ramp's last step.
 func (f Figure) noise(rounds []*load.Result) float64 {
 	switch {
-	case f.Runs > 1:
+	case f.Runs > 1 && f.Median > 0:
 		return (f.High - f.Low) / 2 / f.Median
 	case f.Metric != Rate:
 		return usualNoise[f.Metric]

@@ -36,6 +36,7 @@ func TestDiffNeedsMoreThanToleranceAndNoise(t *testing.T) {
 	}{
 		"tolerated":      {rounds(100), rounds(91), "100 91.0 -9.0%", false},
 		"slower":         {rounds(99, 100, 101), rounds(79, 80, 81), "-20.0% ±2.2% REGRESSION", true},
+		"silent":         {rounds(100), rounds(0).with(func(r *load.Result) { r.Unit, r.Measured = "deliveries", 1 }), "-100.0%", true},
 		"faster":         {rounds(100), rounds(150), "better", false},
 		"noisy rounds":   {rounds(80, 100, 120), rounds(70, 80, 90), "within the noise", false},
 		"noisy samples":  {rounds(100).with(jumpy), rounds(80), "±40.0% (estimated) within the noise", false},

@@ -28,7 +28,7 @@ func (m Metric) of(r *load.Result) (value float64, ok bool) {
 		Rate: r.Rate, P50: float64(latency.P50), P99: float64(latency.P99), QuietP99: float64(quiet.P99),
 		Pass: float64(r.Pass), CPUEach: cost.CPUEach, ResidentEach: cost.ResidentEach,
 	}[m]
-	return value, value > 0
+	return value, value > 0 || m == Rate && r.Unit != "" && r.Measured > 0
 }
 
 func (m Metric) format(v float64) string {
