@@ -164,6 +164,7 @@ func (b *Broker) startLoops(n int, options startup.Options) error {
 	b.group = dispatch.NewGroup(b.settings.Load(), hosts, dispatch.Hooks{
 		Closed:   b.journal.closed,
 		Panicked: b.journal.panicked,
+		Ignored:  b.journal.ignored,
 		Offload:  b.logins.submit,
 		Verify:   b.tokens.Verify,
 		Audit:    b.audit.record,

@@ -37,7 +37,7 @@ func TestErrorWords(t *testing.T) {
 		{"unknown ack mode", stomptest.Subscribe("0", "/queue/a", r, "ack:never"), "syntax", "ack", false},
 		{"second CONNECT", stomptest.Encode("CONNECT", ""), "syntax", "CONNECT", true},
 		{"transaction", stomptest.Encode("BEGIN", "", r, "transaction:t"), "syntax", "compat", false},
-		{"selector", stomptest.Subscribe("0", "/topic/a", r, "selector:a = 1"), "syntax", "selector", false},
+		{"selector", stomptest.Subscribe("0", "/topic/a", r, "selector:a ="), "syntax", "selector", false},
 		{"id in use", stomptest.Subscribe("0", "/topic/a") + stomptest.Subscribe("0", "/topic/b", r), "syntax", "id", false},
 		{"SEND to nowhere", stomptest.Encode("SEND", "", r), "destination unknown", "destination", false},
 		{"SUBSCRIBE to nothing", stomptest.Encode("SUBSCRIBE", "", r, "id:0"), "destination unknown", "destination", false},

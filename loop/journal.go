@@ -21,6 +21,7 @@ import (
 type journal struct {
 	log     zerolog.Logger
 	entries chan dispatch.Close
+	hints   chan hint
 	missed  atomic.Int64 // entries that did not fit the channel
 	done    chan struct{}
 
@@ -58,7 +59,7 @@ func (b *Broker) RecentCloses() []Close {
 const reasonPanic = "panic"
 
 func startJournal(log zerolog.Logger) *journal {
-	j := &journal{log: log, entries: make(chan dispatch.Close, 512), done: make(chan struct{}), turnedAway: map[string]uint64{}}
+	j := &journal{log: log, entries: make(chan dispatch.Close, 512), hints: make(chan hint, 128), done: make(chan struct{}), turnedAway: map[string]uint64{}}
 	go j.write()
 	return j
 }
@@ -119,6 +120,17 @@ func (j *journal) panicked(value any, stack []byte) {
 	j.closed(dispatch.Close{Time: time.Now(), Reason: reasonPanic, Cause: fmt.Sprintf("%v\n%s", value, stack)})
 }
 
+// A hint is a header or a name that another broker would have acted on.
+type hint struct{ kind, text, setting string }
+
+// ignored is called once for each of a few dozen hints, so the channel has room.
+func (j *journal) ignored(kind, text, setting string) { j.hints <- hint{kind, text, setting} }
+
+func (j *journal) writeHint(h hint) {
+	j.log.Warn().Str(h.kind, h.text).Str("setting", h.setting).
+		Msg("ActiveMQ or RabbitMQ would act on this, and here it has no special meaning; this is logged once")
+}
+
 func levelOf(c dispatch.Close) zerolog.Level {
 	switch {
 	case c.Reason == reasonPanic || c.Reason == string(limits.General):
@@ -138,6 +150,9 @@ func (j *journal) write() {
 		select {
 		case c, ok := <-j.entries:
 			if !ok {
+				for len(j.hints) > 0 {
+					j.writeHint(<-j.hints)
+				}
 				j.summarize(seen)
 				return
 			}
@@ -150,6 +165,8 @@ func (j *journal) write() {
 			if second == nil {
 				second = time.After(time.Second)
 			}
+		case h := <-j.hints:
+			j.writeHint(h)
 		case <-second:
 			j.summarize(seen)
 			second = nil

@@ -111,10 +111,11 @@ func TestImportsPointOneWay(t *testing.T) {
 var core = map[string]string{
 	"route":      "",
 	"mail":       "route",
-	"owner":      "route mail",
+	"dialect":    "route",
+	"owner":      "route mail dialect",
 	"shared":     "route mail owner",
 	"output":     "",
-	"dispatch":   "route mail owner shared output users realip statefile",
+	"dispatch":   "route mail dialect owner shared output users realip statefile",
 	"faults":     "output dispatch",
 	"reactor":    "",
 	"users":      "",

@@ -6,12 +6,14 @@ import (
 	"xtomp/frame"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
 )
 
 // A heldAck is an ACK or NACK that has not gone to its owner yet.
 type heldAck struct {
 	kind    mail.Kind
+	owed    bool
 	seq, id uint64
 }
 
@@ -24,27 +26,38 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 		return err
 	}
 	id, ok := frame.Number(name)
-	if !ok || len(c.subs.ackOwners()) == 0 {
-		return nil // it names no message that the connection holds
+	a := heldAck{kind: mail.Ack, owed: c.d.dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
+	if !ok || len(c.subs.ackOwners()) == 0 { // it names no message that the connection holds
+		if a.owed {
+			return owner.NotOwed(string(name))
+		}
+		return nil
 	}
-
-	a := heldAck{kind: mail.Ack, seq: c.seq, id: uint64(id)}
 	if f.Command == frame.Nack {
 		a.kind = mail.Nack
-		if requeue, _ := f.Get("requeue"); string(requeue) == "false" {
+		if !c.d.dialect.Requeues(f) {
 			a.kind = mail.Reject
 		}
 	}
-	switch w := c.work; {
-	case tx != nil:
+	if tx != nil {
 		c.chargeTransaction(tx, 64)
-		tx.acks = append(tx.acks, a)
-	case w.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend():
+		tx.acks = append(tx.acks, heldAck{kind: a.kind, id: a.id})
+		if !a.owed {
+			return nil
+		}
+		a.kind = mail.Owe // it is checked now, since nothing can be refused once a commit is decided
+	}
+	if w := c.work; w.heldAcks.Len() > 0 || a.seq > c.firstUnacceptedSend() {
 		w.heldAcks.Push(a)
-	default:
+	} else {
 		c.passOn(a)
 	}
 	return nil
+}
+
+// acksAreChecked reports whether one owner knows of every ACK that the connection can owe.
+func (c *Conn) acksAreChecked() bool {
+	return len(c.subs.ackOwners()) <= 1 && (c.extra == nil || !c.extra.acksFreely)
 }
 
 // firstUnacceptedSend returns a frame number from which ACKs must be held, so
@@ -77,6 +90,6 @@ func (c *Conn) releaseAcks() {
 // passOn gives an ACK to each owner that may know the id, which is nearly always one.
 func (c *Conn) passOn(a heldAck) {
 	for _, at := range c.subs.ackOwners() {
-		c.batchFor(at.owner, a.seq).Acknowledge(a.kind, a.seq, a.id)
+		c.batchFor(at.owner, a.seq).Acknowledge(a.kind, a.owed, a.seq, a.id)
 	}
 }

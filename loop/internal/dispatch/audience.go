@@ -77,10 +77,10 @@ func (d *Dispatcher) flagGap(handle *dest.Audience) {
 // begun, or with -1 that it has ended.
 func (s *subscription) attend(change int) {
 	c, d := s.conn, s.conn.d
-	if !d.settings.HasPresence || s.pattern {
+	if !d.settings.HasPresence || s.pattern || s.feed() != nil && s.feed().Pattern {
 		return
 	}
-	room := []byte(route.PresencePrefix + s.name)
+	room := []byte(route.PresencePrefix + s.topic())
 	if r := d.settings.Lookup(room); r != nil && r.Watches {
 		attend := mail.Attend{Room: string(room), Session: c.id, User: c.identity.Name(), Change: change}
 		d.port.Send(d.group.layout.Owner(room, r), mail.Notice{Session: c.id, Request: attend})

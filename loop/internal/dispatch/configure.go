@@ -4,13 +4,14 @@ import (
 	"math"
 
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/route"
 )
 
 // Configure puts settings into force on this loop. It calls done once it has made
 // the destinations that they name, and cut the clients that they no longer allow.
 func (d *Dispatcher) Configure(s *route.Settings, done func()) {
-	d.settings, d.target = s, target{}
+	d.settings, d.dialect, d.target = s, dialect.Of(s), target{}
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
 	d.writer.MarkFirstDeliveries = s.Dialect == "rabbitmq"
@@ -44,12 +45,10 @@ func (c *Conn) recheck() {
 // checkSubscriptions says why the client could not make one of them now, if it
 // could not. A wildcard needs no check, since it skips what it may not show.
 func (c *Conn) checkSubscriptions() *limits.Error {
-	settings := c.d.settings
 	c.d.meter.Spend(c.subs.count() * stepEffort / 4)
 	for s := range c.subs.all() {
-		name := []byte(s.name)
-		if r := settings.Lookup(name); r != nil && !s.pattern && !route.IsReply(name) {
-			if err := settings.CheckRead(c.client(), r, s.name, s.filter); err != nil {
+		for ; s != nil; s = s.next {
+			if err := s.recheck(); err != nil {
 				return err
 			}
 		}

@@ -71,8 +71,10 @@ type extra struct {
 	rates      *rates
 	conflation *conflation
 
-	clientID string
-	expires  time.Duration // when its token does; 0 if it has none
+	clientID   string
+	expires    time.Duration // when its token does; 0 if it has none
+	acksFreely bool          // it may owe ACKs that no owner knows of
+	ownsQueues bool          // it has declared an exclusive queue
 }
 
 func (c *Conn) needExtra() *extra {

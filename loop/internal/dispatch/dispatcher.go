@@ -10,6 +10,7 @@ import (
 	"xtomp/internal/work"
 	"xtomp/internal/ws"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/route"
@@ -24,6 +25,7 @@ type Dispatcher struct {
 	port     *mail.Port
 	owner    Owner
 	settings *route.Settings
+	dialect  dialect.Dialect
 	counts   Counts
 
 	now       time.Duration // since the group's start, read once per event

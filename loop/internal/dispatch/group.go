@@ -14,6 +14,7 @@ import (
 	"xtomp/internal/uplink"
 	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
@@ -68,6 +69,8 @@ type Hooks struct {
 	Verify func(token string, now time.Time, done func(*auth.Claims, error)) bool
 	// Audit is given the messages accepted under log_messages. It must copy them.
 	Audit func(msgs []dest.Message)
+	// Ignored, if set, is [dialect.Hints.Log].
+	Ignored func(kind, text, setting string)
 	// Link carries the shared destinations. It is nil for a lone broker.
 	Link uplink.Link
 }
@@ -101,6 +104,7 @@ type Group struct {
 	node     uplink.Node
 	hooks    Hooks
 	users    users.Registry
+	hints    dialect.Hints
 	start    time.Time
 	epoch    string // tells this run's message ids from another's
 	replyKey []byte // signs the public names of temporary queues
@@ -114,11 +118,9 @@ type Group struct {
 // NewGroup returns one dispatcher for each host. With a link, the last is for
 // the shared destinations and takes no connections.
 func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
-	g := &Group{hooks: hooks, start: hosts[0].Now(), layout: route.Layout{Local: len(hosts)}}
+	g := &Group{hooks: hooks, start: hosts[0].Now(), layout: route.NewLayout(settings, len(hosts), hooks.Link != nil)}
 	g.epoch = strconv.FormatInt(g.start.UnixNano(), 10)
-	if hooks.Link != nil {
-		g.layout = route.Layout{Local: len(hosts) - 1, Clustered: true}
-	}
+	g.hints.Log = hooks.Ignored
 	var wakers []func()
 	for _, host := range hosts {
 		wakers = append(wakers, host.Wake)

@@ -3,25 +3,30 @@ package dispatch
 import (
 	"xtomp/frame"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 )
 
 // options says which optional headers a frame has. Most have none, and one look
 // at the names is cheaper than a search for each.
 type options struct {
-	receipt, transaction, replyTo, expiry bool
+	receipt, transaction, replyTo, retained bool
+	notable                                 bool // the dialect may have something to read
 }
 
 func optionsOf(f *frame.Frame) (has options) {
 	for i := range f.Headers {
-		switch string(f.Headers[i].Name) {
+		switch name := f.Headers[i].Name; string(name) {
+		case "destination", "content-length":
 		case "receipt":
 			has.receipt = true
 		case "transaction":
 			has.transaction = true
 		case "reply-to":
 			has.replyTo = true
-		case "expires", "expiration":
-			has.expiry = true
+		case "retained":
+			has.retained = true
+		default:
+			has.notable = has.notable || dialect.Notable(name)
 		}
 	}
 	return has

@@ -69,7 +69,9 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case *mail.Joined:
 		m.Subscription.(*subscription).start(m.Audience, m.Backlog)
 	case mail.Consuming:
-		m.Subscription.(*subscription).joined = true
+		m.Subscription.(*subscription).accepted()
+	case mail.Revoked:
+		m.Subscription.(*subscription).revoke(m.Err)
 	case mail.Gap:
 		d.flagGap(m.Audience)
 	case mail.Waiting:

@@ -84,6 +84,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 			break
 		}
 		p.Version, p.MaxHeaders, p.MaxHeaderSize = c.out.Version, d.settings.MaxHeaders, d.settings.MaxHeaderSize
+		p.Lenient = d.settings.Compat
 		if c.state == greeting {
 			p.MaxHeaderSize = min(p.MaxHeaderSize, strangerHeaderSize)
 		}
@@ -165,6 +166,9 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 }
 
 func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
+	if has.notable && f.Command != frame.Send {
+		c.d.group.hints.Headers(&c.d.dialect, f, nil)
+	}
 	if f.Command == frame.Connect || f.Command == frame.Stomp {
 		return c.connect(f)
 	}

@@ -7,6 +7,7 @@ import (
 	"xtomp/frame"
 	"xtomp/internal/reason"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
 )
 
 // A connection's frames go to different owners, who work at their own pace.
@@ -83,6 +84,9 @@ func (f *flight) answered() {
 	if f.Paid {
 		f.paid()
 	}
+	if f.joins && c.d.dialect.ReceiptFirst {
+		c.sendReceipts() // a paused consumer's first messages may be next in the mail
+	}
 	c.poke()
 }
 
@@ -97,7 +101,7 @@ func (f *flight) paid() {
 // mustWaitToSend holds a SEND back until the connection's SUBSCRIBEs are in
 // place, so that a reply cannot beat its subscription, and until its ACKs have
 // made room in what may be the same queue.
-func (c *Conn) mustWaitToSend(to *target) bool {
+func (c *Conn) mustWaitToSend(to *route.Target) bool {
 	w := c.work
 	if w.heldAcks.Len() > 0 && to.Route.Rule.Queue && c.subs.acksAt(to.Owner) {
 		return true

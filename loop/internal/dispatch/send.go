@@ -2,141 +2,163 @@ package dispatch
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
 	"slices"
-	"time"
 
 	"xtomp/dest"
 	"xtomp/frame"
-	"xtomp/internal/timers"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/route"
 )
 
-// A target is where a connection's SEND goes. The dispatcher remembers the
-// last one, since the next frame usually goes the same way.
-type target struct {
-	route.Target
-	sender  uint64 // the connection that may send there; 0 if none is remembered
-	since   uint64 // its first frame that did, with none to anywhere else since
-	seq     uint64 // its last frame that did, which asks once for its head and once when whole
-	written []byte // the destination header
-}
-
-// resolve returns the target of the SEND that is frame seq, valid until the next call.
-func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
-	d := c.d
-	to := &d.target
-	if to.sender == c.id && to.seq == seq {
-		return to, nil
-	}
-	name, present := destinationOf(f)
-	if to.sender == c.id && bytes.Equal(to.written, name) {
-		to.seq = seq
-		return to, nil
-	}
-	if !present {
-		return nil, noDestination(f)
-	}
-	to.sender, to.written = 0, append(to.written[:0], name...)
-	d.meter.Spend(2 * frameEffort)
-	var err *limits.Error
-	if route.IsTemp(name) || route.IsReply(name) {
-		err = d.replies.Resolve(&to.Target, d.settings, c.id, to.written)
-	} else {
-		err = d.settings.Resolve(&to.Target, d.group.layout, c.client(), to.written)
-	}
-	if err != nil {
-		return nil, err
-	}
-	to.sender, to.since, to.seq = c.id, seq, seq
-	return to, nil
-}
-
-func noDestination(f *frame.Frame) *limits.Error {
-	return limits.DestinationUnknown.Errorf("%s has no destination header", f.Command)
-}
-
 func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error {
 	to, err := c.resolve(f, c.seq)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if to.Kind == route.Token {
-		return c.renewToken(f.Body, tx)
-	}
-	if tx == nil && c.mustWaitToSend(to) {
+	case !to.plain || has.notable || has.replyTo || has.retained || tx != nil:
+		return c.sendInFull(to, f, has, tx)
+	case c.mustWaitToSend(&to.Target):
 		return errWait
 	}
-	expires, err := c.applyHeaders(f, has, to.Route)
-	if err != nil {
-		return err
-	}
-	if tx != nil {
-		return c.sendLater(tx, to, f, expires)
-	}
+	c.publish(&to.Target, f, c.seq > to.since)
+	return nil
+}
+
+// publish adds a SEND to the batch for its owner. The message is valid until the next is added.
+func (c *Conn) publish(to *route.Target, f *frame.Frame, again bool) *dest.Message {
 	b := c.batchFor(to.Owner, c.seq)
 	if len(b.Messages) == 0 {
 		flightOf(b).sends = true
 	}
-	b.Publish(&to.Address, c.seq, c.seq > to.since, b.Encode(&to.Encoder, f)).Expires = expires
+	return b.Publish(&to.Address, c.seq, again, b.Encode(&to.Encoder, f))
+}
+
+// sendInFull is send for a frame or a destination that asks for more than delivery.
+func (c *Conn) sendInFull(to *target, f *frame.Frame, has options, tx *transaction) *limits.Error {
+	if to.Kind == route.Token {
+		return c.renewToken(f.Body, tx)
+	}
+	for _, t := range to.all {
+		if tx == nil && c.mustWaitToSend(t) {
+			return errWait // before the headers are edited, since the frame will come again
+		}
+	}
+	asked, err := c.applyHeaders(f, has, to.Route)
+	if err != nil {
+		return err
+	}
+	if c.d.dialect.Foreign && (has.notable || !to.bare) {
+		if err := c.declare(to, f); err != nil {
+			return err
+		}
+		to.bare = !has.notable
+	}
+	for _, t := range to.all {
+		if err := checkMessage(t, f, &asked.Message); err != nil {
+			return err
+		}
+	}
+	for i, t := range to.all {
+		c.d.meter.Spend(i * len(f.Body) / 64)
+		switch {
+		case asked.Stale && !t.Route.Rule.Queue:
+		case tx != nil:
+			if err := c.sendLater(tx, t, f, asked.Message); err != nil {
+				return err
+			}
+		default:
+			m := c.publish(t, f, c.seq > to.since && len(to.others) == 0)
+			asked.Data = m.Data
+			*m = asked.Message
+		}
+	}
 	return nil
 }
 
-// applyHeaders deals with the headers of a SEND that mean something to the broker,
-// and returns when the message expires.
-func (c *Conn) applyHeaders(f *frame.Frame, has options, r *route.Route) (expires time.Duration, err *limits.Error) {
+// declare sets the declaration that the frame makes of its queue.
+func (c *Conn) declare(to *target, f *frame.Frame) *limits.Error {
+	if to.Kind != route.Configured {
+		return nil
+	}
+	q, err := c.d.dialect.Declare(f, dialect.Name{Native: string(to.Name), Existing: to.Existing}, to.Route)
+	if err == nil {
+		err = c.adopt(q)
+	}
+	if err == nil && q.Declaration != nil && (to.Declaration == nil || *q.Declaration != *to.Declaration) {
+		to.Declaration, to.since = q.Declaration, c.seq
+	}
+	return err
+}
+
+// applyHeaders deals with the headers of a SEND that mean something to the broker.
+func (c *Conn) applyHeaders(f *frame.Frame, has options, r *route.Route) (dialect.Sending, *limits.Error) {
+	d := c.d
+	if has.replyTo {
+		if err := c.publicizeReplyTo(f); err != nil {
+			return dialect.Sending{}, err
+		}
+	}
+	if has.retained && r.LastValue { // there only the broker may say so
+		f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return string(h.Name) == "retained" })
+	}
+	if header := d.settings.SenderHeader; header != "" {
+		c.nameSender(f, header)
+	}
+	if !has.notable && !d.dialect.Stamps {
+		return dialect.Sending{}, nil
+	}
+	d.meter.Spend(2 * frameEffort)
+	d.group.hints.Headers(&d.dialect, f, r)
+	return d.dialect.Send(f, dialect.Moment{Wall: d.host.Now(), Now: d.now}, func() string {
+		return fmt.Sprintf("%s-%d-%d", d.group.epoch, c.id, c.seq)
+	})
+}
+
+// checkMessage says why one destination cannot take a message, if it cannot.
+func checkMessage(to *route.Target, f *frame.Frame, m *dest.Message) *limits.Error {
+	r := to.Route
+	switch {
+	case len(f.Body) > r.MaxMessageSize:
+		return limits.MessageFull.Errorf("the body is over the %d bytes of max_message_size for %q", r.MaxMessageSize, to.Name)
+	case m.Scheduled && to.Kind != route.Configured:
+		return limits.Syntax.Errorf("a message to a temporary destination cannot be scheduled")
+	case m.Scheduled && (r.Shared || r.Rule.Hold > 0):
+		return limits.Syntax.Errorf("a message to %q cannot be scheduled, since that is shared or a held topic", to.Name)
+	case m.Grouped && r.Rule.Borrowed:
+		return limits.Syntax.Errorf("message groups cannot work on %q, which is a shared queue", to.Name)
+	}
 	if name := r.Rule.FilterHeader; name != "" {
 		if _, ok := f.Get(name); !ok {
-			return 0, limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
+			return limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
 		}
 	}
 	if r.DedupWindow > 0 {
 		id, _ := f.Get("dedup-id")
-		if err := route.CheckLength("dedup-id", id); err != nil {
-			return 0, err
-		}
+		return route.CheckLength("dedup-id", id)
 	}
-	if has.replyTo {
-		err = c.publicizeReplyTo(f)
-	}
-	if has.expiry && err == nil {
-		return c.expiryOf(f)
-	}
-	return 0, err
+	return nil
 }
 
-func (c *Conn) expiryOf(f *frame.Frame) (expires time.Duration, err *limits.Error) {
-	now := c.d.now
-	at, _, err := numberHeader(f, "expires")
-	if err != nil {
-		return 0, err
-	}
-	after, present, err := numberHeader(f, "expiration")
-	if at > 0 {
-		left := at - c.d.host.Now().UnixMilli()
-		if left <= 0 {
-			return 1, err // not now, which the owner's clock may have yet to reach
-		}
-		expires = now + route.Milliseconds(left)
-	}
-	switch {
-	case present && after == 0:
-		expires = dest.Fleeting
-	case present: // once its last millisecond is over
-		expires = timers.Earliest(expires, now+route.Milliseconds(after)+time.Millisecond)
-	}
-	return expires, err
-}
-
-// publicizeReplyTo replaces a temporary queue in reply-to with its name for responders.
+// publicizeReplyTo replaces a temporary destination in reply-to with its name for responders.
 func (c *Conn) publicizeReplyTo(f *frame.Frame) *limits.Error {
 	h := &f.Headers[slices.IndexFunc(f.Headers, func(h frame.Header) bool { return string(h.Name) == "reply-to" })]
-	if !route.IsTemp(h.Value) {
+	if c.d.settings.TempRoute(h.Value) == nil {
 		return nil
 	}
-	if err := route.CheckLength("reply-to", h.Value); err != nil {
+	if err := cmp.Or(route.CheckLength("reply-to", h.Value), c.d.settings.CheckTemp(c.client(), h.Value)); err != nil {
 		return err
 	}
 	h.Value = c.d.replies.Public(c.id, h.Value)
 	return nil
+}
+
+// nameSender applies sender_header. Other letter cases go too, since some clients fold them.
+func (c *Conn) nameSender(f *frame.Frame, header string) {
+	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return bytes.EqualFold(h.Name, []byte(header)) })
+	if name := c.identity.Name(); name != "" {
+		f.Add(header, name)
+	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"xtomp/dest"
 	"xtomp/frame"
-	"xtomp/internal/names"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/route"
@@ -31,22 +31,34 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	if err != nil {
 		return err
 	}
-	name := []byte(s.name)
-	switch {
-	case route.IsTemp(name) && !route.Padded(name):
-		s.name, s.owner = route.Private(c.id, name), int32(c.d.index)
-		err = c.consume(s, f, mode, c.d.settings.Temp)
-	case route.IsReply(name):
-		err = limits.DestinationUnknown.Errorf("a reply-to name can be sent to, not subscribed to")
-	case names.Wildcard(name) >= 0:
-		err = c.subscribeToPattern(s, f, history)
-	default:
-		err = c.subscribeToName(s, f, mode, history)
+	d, who := c.d, c.subscriber(s.id)
+	who.Acks = s.Acks
+	d.group.hints.Name(&d.dialect, []byte(s.name))
+	sources, err := d.dialect.Subscribe(make([]dialect.Source, 0, 1), f, s.name, who)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.subs.add(s)
+	plan := subscribing{conn: c, frame: f, mode: mode, history: history, blank: *s, unused: s, window: c.subs.window()}
+	for i := range sources {
+		if err := plan.add(&sources[i]); err != nil {
+			return err
+		}
 	}
-	return err
+	if plan.costly && c.awaitsJoin() {
+		return errWait
+	}
+	for i, part := range plan.parts {
+		if i > 0 {
+			plan.parts[i-1].next = part.subscription
+		}
+		c.join(part.subscription, part.request)
+	}
+	c.subs.add(s)
+	return nil
+}
+
+func (c *Conn) subscriber(id string) dialect.Subscriber {
+	return dialect.Subscriber{Session: c.id, Seq: c.seq, ClientID: c.clientID(), ID: id}
 }
 
 // newSubscription checks what every kind of SUBSCRIBE has in common.
@@ -60,14 +72,11 @@ func (c *Conn) newSubscription(f *frame.Frame) (*subscription, dest.AckMode, *li
 		id = name
 	}
 	mode, err := parseAckMode(f)
-	_, selects := f.Get("selector")
 	switch most := c.d.settings.MaxSubscriptions; {
 	case len(name) > limits.NameCeiling:
 		err = route.CheckLength("destination", name)
 	case len(id) > limits.NameCeiling:
 		err = route.CheckLength("id", id)
-	case selects:
-		err = limits.Syntax.Errorf("selector is not supported; a destination with filter on can route by one header")
 	case c.subs.get(string(id)) != nil:
 		err = limits.Syntax.Errorf("subscription id %q is in use on this connection", id)
 	case c.subs.count() >= most:
@@ -121,67 +130,6 @@ func parseFilter(f *frame.Frame, header string) (string, *limits.Error) {
 	return string(value), route.CheckLength("filter", value)
 }
 
-func (c *Conn) subscribeToName(s *subscription, f *frame.Frame, mode dest.AckMode, history historyRequest) *limits.Error {
-	r, err := c.d.settings.Find([]byte(s.name))
-	if err != nil {
-		return err
-	}
-	s.filter, err = parseFilter(f, r.Rule.FilterHeader)
-	// A client that may not read a destination learns nothing else about it.
-	if blocked := c.d.settings.CheckRead(c.client(), r, s.name, s.filter); blocked != nil && (err == nil || !r.FilterUser) {
-		return blocked
-	}
-	if err != nil {
-		return err
-	}
-	s.owner = int32(c.d.group.layout.Owner([]byte(s.name), r))
-	if r.Rule.Queue {
-		return c.consume(s, f, mode, r)
-	}
-	if (history.asked || r.Rule.Hold > 0) && c.awaitsJoin() {
-		return errWait
-	}
-	c.join(s, &mail.Join{
-		Join:         dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Resume: history.asked, From: history.from, Last: history.last},
-		Subscription: s, Restarted: history.restarted,
-	})
-	return nil
-}
-
-func (c *Conn) subscribeToPattern(s *subscription, f *frame.Frame, history historyRequest) *limits.Error {
-	name, loops := []byte(s.name), c.d.group.layout.Local
-	literal := name[:names.Wildcard(name)]
-	if !names.WellFormed(s.name) || route.Padded(name) || !c.d.settings.HasTopicsUnder(literal, false) {
-		return limits.DestinationUnknown.Errorf("the wildcard %q can match no configured topic", name)
-	}
-	if history.explicit {
-		return limits.Syntax.Errorf("since and last need one topic, not a wildcard")
-	}
-	if _, err := parseFilter(f, ""); err != nil {
-		return err
-	}
-	if c.awaitsJoin() {
-		return errWait
-	}
-	s.pattern, s.Gap, s.owner = true, history.restarted, int32(c.d.group.layout.LocalOwner(name, false))
-	if len(names.Family(name)) > len(literal) { // it spans families, and so owners
-		for other := range int32(loops) {
-			if other != s.owner {
-				twin := *s
-				twin.owner, s.next = other, &twin
-			}
-		}
-	}
-	if c.d.settings.Cluster != nil && c.d.settings.HasTopicsUnder(literal, true) {
-		twin := *s
-		twin.owner, s.next = int32(loops), &twin
-	}
-	for ; s != nil; s = s.next {
-		c.join(s, &mail.Join{Join: dest.Join{Name: s.name, Place: c.d.index, Pattern: true, Viewer: c.client().Viewer()}, Subscription: s})
-	}
-	return nil
-}
-
 // awaitsJoin reports whether a SUBSCRIBE is on its way. A replay or a wildcard can
 // cost far more than its frame, so a connection asks for them one at a time, and
 // max_memory and other clients get their say in between.
@@ -196,37 +144,14 @@ func (c *Conn) join(s *subscription, request mail.Request) {
 	c.ask(int(s.owner), request).joins = true
 }
 
-func (c *Conn) consume(s *subscription, f *frame.Frame, mode dest.AckMode, r *route.Route) *limits.Error {
-	prefetch, err := parsePrefetch(f, r.Prefetch)
-	if err != nil {
-		return err
+// accepted follows a [mail.Consuming].
+func (s *subscription) accepted() {
+	s.joined = true
+	s.attend(1)
+	if s.consumer.Paused {
+		// The owner will have answered the SUBSCRIBE by the time it reads this.
+		s.tell(mail.Written{Consumer: s.consumer})
 	}
-	window := c.subs.window()
-	if window == nil {
-		window = &mail.Window{Size: min(consumerWindow, c.d.settings.MaxPending/4+1)}
-	}
-	s.consumer = &mail.Consumer{
-		Consumer: dest.Consumer{Connection: c.id, Ack: mode, Prefetch: prefetch},
-		Name:     s.name, Filter: s.filter, Subscription: s, Home: c.d.index, Shares: window,
-	}
-	s.Progress = &output.Progress{Local: s}
-	c.join(s, mail.Consume{Consumer: s.consumer})
-	return nil
-}
-
-// parsePrefetch reads 0 as each header's own broker does: no limit for
-// RabbitMQ's, and one at a time for ActiveMQ's.
-func parsePrefetch(f *frame.Frame, otherwise int) (int, *limits.Error) {
-	if n, present, err := numberHeader(f, "prefetch-count"); present {
-		if n == 0 {
-			n = math.MaxInt
-		}
-		return int(n), err
-	}
-	if n, present, err := numberHeader(f, "activemq.prefetchSize"); present {
-		return max(1, int(n)), err
-	}
-	return otherwise, nil
 }
 
 // A historyRequest is what a SUBSCRIBE asks of a topic's history.

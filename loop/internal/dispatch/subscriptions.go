@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"xtomp/dest"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 )
@@ -19,11 +20,14 @@ type subscription struct {
 	seat             int32 // its index in the audience
 	place            int32 // its index among the connection's others
 	pattern          bool
-	joined           bool // its owner has accepted it
+	joined           bool   // its owner has accepted it
+	selectorCost     uint16 // in units of selectorUnit
 	audience         *audience
 	consumer         *mail.Consumer // for a queue, in place of the audience
-	next             *subscription  // the same pattern at another owner
+	next             *subscription  // the same pattern at another owner, or the next part of a composite name
 }
+
+const selectorUnit = 64
 
 // cost is the subscription's memory, here and at its owner.
 func (s *subscription) cost() int {
@@ -37,9 +41,13 @@ func (s *subscription) cost() int {
 	if s.pattern {
 		long = eachSegment * max(0, strings.Count(s.name, ".")-2)
 	}
-	bytes := bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter) + long
-	for s = s.next; s != nil; s = s.next {
-		bytes += eachOtherOwner + long
+	bytes := bookkeeping + 2*len(s.id) + len(s.name) + len(s.filter) + long + selectorUnit*int(s.selectorCost)
+	for part := s.next; part != nil; part = part.next {
+		if part.name == s.name {
+			bytes += eachOtherOwner + long
+		} else {
+			bytes += bookkeeping + len(part.name) + long
+		}
 	}
 	return bytes
 }
@@ -73,7 +81,7 @@ func (set *subscriptions) get(id string) *subscription {
 }
 
 func (set *subscriptions) add(s *subscription) {
-	if set.more == nil && (set.first != nil || s.waitsForAcks()) {
+	if set.more == nil && (set.first != nil || s.waitsForAcks() || s.Acks && s.next != nil) {
 		set.more = new(moreSubscriptions)
 	}
 	if set.first == nil {
@@ -86,10 +94,12 @@ func (set *subscriptions) add(s *subscription) {
 		set.more.others, set.more.byID[s.id] = append(set.more.others, s), s
 		set.more.cost += s.cost()
 	}
-	if set.more != nil && s.consumer != nil {
-		set.more.window = s.consumer.Shares
+	for ; s != nil; s = s.next {
+		if set.more != nil && s.consumer != nil {
+			set.more.window = s.consumer.Shares
+		}
+		set.countAcks(s, 1)
 	}
-	set.countAcks(s, 1)
 }
 
 func (set *subscriptions) remove(s *subscription) {
@@ -102,7 +112,9 @@ func (set *subscriptions) remove(s *subscription) {
 		delete(set.more.byID, s.id)
 		set.more.cost -= s.cost()
 	}
-	set.countAcks(s, -1)
+	for ; s != nil; s = s.next {
+		set.countAcks(s, -1)
+	}
 	if set.count() == 0 {
 		set.more = nil
 	}
@@ -111,11 +123,27 @@ func (set *subscriptions) remove(s *subscription) {
 // to returns the subscription to a destination that has the lowest id, if any.
 func (set *subscriptions) to(name string) (found *subscription) {
 	for s := range set.all() {
-		if s.name == name && (found == nil || s.id < found.id) {
+		if (s.name == name || s.topic() == name) && (found == nil || s.id < found.id) {
 			found = s
 		}
 	}
 	return found
+}
+
+// feed returns what the subscription asked to have fed to its queue, or nil.
+func (s *subscription) feed() *dest.Feed {
+	if s.consumer == nil || s.consumer.Declaration == nil {
+		return nil
+	}
+	return s.consumer.Declaration.Feed
+}
+
+// topic returns what the client named: the topic or pattern that feeds its queue, or else just its name.
+func (s *subscription) topic() string {
+	if f := s.feed(); f != nil && !f.Readdress {
+		return f.Topic
+	}
+	return s.name
 }
 
 func (s *subscription) waitsForAcks() bool { return s.consumer != nil && s.Acks }

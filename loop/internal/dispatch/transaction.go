@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"bytes"
-	"time"
 
 	"xtomp/dest"
 	"xtomp/frame"
@@ -74,12 +73,15 @@ func (c *Conn) chargeTransaction(tx *transaction, bytes int) {
 	c.work.bookkeeping += bytes
 }
 
-func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires time.Duration) *limits.Error {
+func (c *Conn) sendLater(tx *transaction, to *route.Target, f *frame.Frame, m dest.Message) *limits.Error {
 	if to.Route.Shared {
 		return limits.Syntax.Errorf("%q is shared, so it cannot be part of a transaction", to.Name)
 	}
 	size := to.Encoder.Size(f)
 	cost := size + len(to.Name) + 256
+	if to.Declaration != nil {
+		cost += 512 + len(to.Declaration.Arguments.DeadLetter)
+	}
 	fits := c.hoardMayGrow(cost) && c.work.stored.Store(cost)
 	if !fits {
 		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", c.d.group.Memory.Limit())
@@ -91,14 +93,16 @@ func (c *Conn) sendLater(tx *transaction, to *target, f *frame.Frame, expires ti
 		tx.parts = append(tx.parts, p)
 	}
 	p := tx.parts[len(tx.parts)-1]
-	p.Messages = append(p.Messages, dest.Message{Data: to.Encoder.Append(make([]byte, 0, size), f), Expires: expires})
+	m.Data = to.Encoder.Append(make([]byte, 0, size), f)
+	p.Messages = append(p.Messages, m)
 	p.cost += cost
 	tx.stored += cost
 	return nil
 }
 
 func (p *part) takes(to *route.Address) bool {
-	return len(p.Messages) < commitStep && p.cost < commitStepBytes && p.To.Kind == to.Kind && bytes.Equal(p.To.Name, to.Name)
+	return len(p.Messages) < commitStep && p.cost < commitStepBytes && bytes.Equal(p.To.Name, to.Name) &&
+		p.To.Kind == to.Kind && p.To.Existing == to.Existing && p.To.Declaration == to.Declaration
 }
 
 // endTransaction forgets a transaction and gives back the memory that it still answers for.

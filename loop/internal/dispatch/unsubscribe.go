@@ -9,22 +9,44 @@ import (
 
 func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 	id, byID := f.Get("id")
+	name, named := f.Get("destination")
+	if !byID && !named {
+		return limits.IDRequired.Errorf("UNSUBSCRIBE needs an id or destination header")
+	}
 	if !byID {
-		var present bool
-		if id, present = f.Get("destination"); !present {
-			return limits.IDRequired.Errorf("UNSUBSCRIBE needs an id or destination header")
-		}
+		id = name
 	}
 	if err := route.CheckLength("id", id); err != nil {
 		return err
 	}
 	s := c.subs.get(string(id))
+	if s == nil && named {
+		s = c.subs.get(string(name)) // one that was made without an id
+	}
 	if s == nil && !byID {
-		s = c.subscriptionTo(id)
+		s = c.subscriptionTo(name)
 	}
-	if s == nil {
-		return nil
+	var fed string
+	if s != nil && s.feed() != nil {
+		fed = s.name
 	}
+	removal, err := c.d.dialect.Unsubscribe(f, c.subscriber(string(id)), s != nil, fed)
+	if err != nil {
+		return err
+	}
+	if s != nil && (!removal.Detached || removal.Queue != fed) {
+		if err := c.detach(s); err != nil {
+			return err
+		}
+	}
+	if removal.Queue != "" {
+		c.ask(c.d.group.layout.LocalOwner([]byte(removal.Queue), false), mail.Delete{Name: removal.Queue, User: c.identity.Name()})
+	}
+	return nil
+}
+
+// detach ends a subscription at its client's wish.
+func (c *Conn) detach(s *subscription) *limits.Error {
 	if c.work.heldAcks.Len() > 0 {
 		return errWait // they may be for its messages
 	}
@@ -32,6 +54,9 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 		if !part.joined {
 			return errWait
 		}
+	}
+	if s.Acks && c.d.dialect.LateAcks {
+		c.needExtra().acksFreely = true
 	}
 	c.retire(s, true)
 	for ; s != nil; s = s.next {
@@ -43,10 +68,39 @@ func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
 // subscriptionTo returns the connection's subscription to a destination, or nil.
 func (c *Conn) subscriptionTo(name []byte) *subscription {
 	c.d.meter.Spend(c.subs.count())
-	if route.IsTemp(name) {
+	if c.d.settings.TempRoute(name) != nil {
 		return c.subs.to(route.Private(c.id, name))
 	}
-	return c.subs.to(string(name))
+	parts, err := c.d.dialect.Names(frame.Subscribe, string(name))
+	if err != nil {
+		return nil
+	}
+	return c.subs.to(parts[0].Native)
+}
+
+// recheck says why the client could not make this subscription now, if it could
+// not. Only the owner knows what feeds a queue, and it answers later.
+func (s *subscription) recheck() *limits.Error {
+	c, name := s.conn, []byte(s.name)
+	settings, layout := c.d.settings, c.d.group.layout
+	if route.IsReply(name) {
+		_, temp := route.SplitPrivate(name)
+		return settings.CheckTemp(c.client(), temp)
+	}
+	if s.consumer != nil && layout.TopicsTogether && int(s.owner) < layout.Local {
+		s.tell(mail.Recheck{Consumer: s.consumer, Viewer: c.client().Viewer()})
+	}
+	if r := settings.Lookup(name); r != nil && !s.pattern && !r.Hidden {
+		return settings.CheckRead(c.client(), r, s.name, s.filter)
+	}
+	return nil
+}
+
+// revoke follows a [mail.Revoked].
+func (s *subscription) revoke(why *limits.Error) {
+	if !s.Withdrawn() && s.conn.state == open {
+		s.conn.cut(why)
+	}
 }
 
 // withdraw has a subscription's messages taken out of the output, even if the
@@ -66,13 +120,14 @@ func (c *Conn) retire(s *subscription, orderly bool) {
 		c.d.meter.Spend(stepEffort / 2)
 		switch {
 		case !s.joined:
+			continue
 		case s.consumer != nil:
 			c.cancel(s, orderly)
 		default:
 			c.cleanUp(int(s.owner), mail.Leave{Name: s.name, Audience: s.audience.handle})
 			s.audience.remove(s)
-			s.attend(-1)
 		}
+		s.attend(-1)
 	}
 }
 
@@ -117,5 +172,9 @@ func (c *Conn) retireAll() {
 		} else {
 			c.retire(s, c.work.end.err == nil)
 		}
+	}
+	if c.extra != nil && c.extra.ownsQueues {
+		c.extra.ownsQueues = false
+		c.cleanUp(0, mail.Depart{Session: c.id}) // wherever a queue can be exclusive, the first loop owns them all
 	}
 }

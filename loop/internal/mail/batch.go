@@ -23,6 +23,7 @@ const (
 	Ack
 	Nack
 	Reject // a NACK with requeue:false
+	Owe    // no more than the check that [Op.Owed] asks for
 	Ask    // what the op's Request says
 )
 
@@ -31,6 +32,8 @@ type Op struct {
 	Kind Kind
 	// Begun marks one that the owner must finish even after a refusal.
 	Begun bool
+	// Owed refuses an acknowledgement of a message that the session does not hold.
+	Owed bool
 	// Seq is the frame that asked for it. An op covers as many frames in a row
 	// as it has messages or ids. One with no Seq is done even after a refusal.
 	Seq uint64
@@ -133,7 +136,7 @@ func (b *Batch) Publish(to *route.Address, seq uint64, again bool, data []byte) 
 	m := &b.Messages[n]
 	m.Data = data
 	b.Size += len(data)
-	if again && b.extend(Publish, seq) {
+	if again && b.extend(Publish, false, seq) {
 		return m
 	}
 	b.reserve(len(to.Name))
@@ -144,12 +147,12 @@ func (b *Batch) Publish(to *route.Address, seq uint64, again bool, data []byte) 
 	return m
 }
 
-// Acknowledge adds the [Ack], [Nack] or [Reject] of frame seq.
-func (b *Batch) Acknowledge(kind Kind, seq, id uint64) {
+// Acknowledge adds the [Ack], [Nack], [Reject] or [Owe] of frame seq.
+func (b *Batch) Acknowledge(kind Kind, owed bool, seq, id uint64) {
 	n := int32(len(b.IDs))
 	b.IDs = append(b.IDs, id)
-	if !b.extend(kind, seq) {
-		b.Ops = append(b.Ops, Op{Kind: kind, Seq: seq, From: n, To: n + 1})
+	if !b.extend(kind, owed, seq) {
+		b.Ops = append(b.Ops, Op{Kind: kind, Owed: owed, Seq: seq, From: n, To: n + 1})
 	}
 }
 
@@ -167,9 +170,9 @@ func (b *Batch) Commit(c Commit, to route.Address, msgs []dest.Message) {
 }
 
 // extend makes the last op cover a frame too, if it is of that kind and ends just before.
-func (b *Batch) extend(kind Kind, seq uint64) bool {
+func (b *Batch) extend(kind Kind, owed bool, seq uint64) bool {
 	if n := len(b.Ops); n > 0 {
-		if last := &b.Ops[n-1]; last.Kind == kind && last.Seq+uint64(last.To-last.From) == seq {
+		if last := &b.Ops[n-1]; last.Kind == kind && last.Owed == owed && last.Seq+uint64(last.To-last.From) == seq {
 			last.To++
 			return true
 		}

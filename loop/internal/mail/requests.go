@@ -57,6 +57,8 @@ type Consumer struct {
 	// Shares is the window of its connection. Unwritten is its own part of that.
 	Shares    *Window
 	Unwritten int
+	// Paused gives it nothing until its first [Written].
+	Paused bool
 }
 
 // A Window bounds the bytes that queues have given one connection ahead of its
@@ -67,7 +69,11 @@ type Window struct {
 }
 
 // A Consume adds a consumer to its queue. Its loop is told [Consuming].
-type Consume struct{ *Consumer }
+type Consume struct {
+	*Consumer
+	// Existing refuses it rather than create the queue.
+	Existing bool
+}
 
 // A Written is [dest.Table.Written].
 type Written struct {

@@ -61,6 +61,9 @@ func (o *Owner) Finish(b *mail.Batch) {
 func (o *Owner) Do(b *mail.Batch, op *mail.Op) (done int, err *limits.Error) {
 	o.Work.Spend(10 * int(1+op.To-op.From))
 	o.Table.Sender = b.Session
+	if op.Owed {
+		return o.settleOwed(b.Session, op.Kind, b.IDs[op.From:op.To])
+	}
 	switch op.Kind {
 	case mail.Publish:
 		return o.Publish(b, &op.Address, b.Messages[op.From:op.To])
@@ -96,6 +99,17 @@ func (o *Owner) Publish(b *mail.Batch, to *route.Address, msgs []dest.Message) (
 	}
 }
 
+// reserve leaves a part with no room if its messages are to be dropped.
+func (o *Owner) reserve(p *mail.Part) *limits.Error {
+	o.Work.Spend(10 * len(p.Messages))
+	admitted, err := o.admit(&p.To, len(p.Messages))
+	if admitted {
+		p.Room, err = o.Table.Reserve(p.To.Name, p.Messages)
+	}
+	return err
+}
+
+// commitReplies commits a part that has no room reserved.
 func (o *Owner) commitReplies(b *mail.Batch, p *mail.Part, msgs []dest.Message) {
 	defer p.Account.Close()
 	if p.To.Kind == route.Reply {
@@ -121,7 +135,13 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 	case mail.Review:
 		o.Table.Review()
 	case mail.Consume:
-		err = o.consume(r.Consumer)
+		err = o.consume(r)
+	case mail.Recheck:
+		o.recheck(r)
+	case mail.Delete:
+		err = o.Table.DeleteQueue(r.Name, r.User)
+	case mail.Depart:
+		o.Table.Disconnect(r.Session)
 	case mail.Written:
 		fitWindow(r.Consumer, -min(r.Bytes, r.Unwritten))
 		o.Table.Written(&r.Consumer.Consumer, r.Messages, r.Bytes)
@@ -133,8 +153,7 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 	case mail.Abandon:
 		o.Table.Cancel(&r.Consumer.Consumer, true, false)
 	case mail.Reserve:
-		o.Work.Spend(10 * len(r.Messages))
-		r.Room, err = o.Table.Reserve(r.To.Name, r.Messages)
+		err = o.reserve(r.Part)
 	case mail.Unreserve:
 		o.Table.Unreserve(r.Room)
 	case mail.Census:

@@ -13,6 +13,7 @@ import (
 	"xtomp/internal/timers"
 	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 )
@@ -77,7 +78,7 @@ func (o *Owner) Local() *Owner { return o }
 // Configure puts settings into force. It returns the job of making the
 // destinations that they name, which a name in use does not wait for.
 func (o *Owner) Configure(s *route.Settings) work.Job {
-	o.Settings = s
+	o.Settings, o.Table.Bury = s, dialect.Of(s).Burial(&o.Table)
 	o.configureStats()
 	o.Table.Reconfigure()
 	rest := s.Destinations

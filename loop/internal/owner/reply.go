@@ -18,7 +18,7 @@ const (
 )
 
 // reply runs on the requester's loop. It feeds the requester's subscription
-// like any queue, or else casts to the connection as if it had one. Promised
+// like any queue or topic, or else casts to the connection as if it had one. Promised
 // replies are part of a commit, and have their memory already.
 func (o *Owner) reply(b *mail.Batch, to *route.Address, msgs []dest.Message, promised bool) (int, *limits.Error) {
 	status, _ := o.Table.Status(string(to.Name))
@@ -26,6 +26,10 @@ func (o *Owner) reply(b *mail.Batch, to *route.Address, msgs []dest.Message, pro
 		o.accepted += uint64(len(msgs))
 		o.cast(o.Port.Index, b, mail.Cast{Messages: msgs, Topic: to.Name, Route: to.Route})
 		return len(msgs), nil
+	}
+	if !to.Route.Rule.Queue {
+		defer o.Pack(b, to)
+		return o.Table.Publish(to.Name, msgs)
 	}
 	publish := o.Table.Publish
 	if promised {

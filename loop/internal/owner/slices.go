@@ -13,7 +13,7 @@ func (o *Owner) doSome(b *mail.Batch, op *mail.Op) (finished bool) {
 	}
 	switch r := op.Request.(type) {
 	case mail.Commit:
-		if r.To.Kind == route.Configured {
+		if r.Room != nil {
 			return o.commitSome(b, op, r.Part)
 		}
 	case *mail.Join:
@@ -30,6 +30,13 @@ func (o *Owner) doSome(b *mail.Batch, op *mail.Op) (finished bool) {
 }
 
 func (o *Owner) publishSome(b *mail.Batch, op *mail.Op) (finished bool) {
+	admitted, err := o.admit(&op.Address, int(op.To-op.From))
+	if !admitted {
+		if err != nil {
+			b.Refuse(op.Seq, err)
+		}
+		return true
+	}
 	o.Table.Sender = b.Session
 	done, err := o.Table.PublishSome(op.Name, b.Messages[op.From:op.To])
 	o.Work.Spend(10 * (1 + done))

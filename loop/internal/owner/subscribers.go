@@ -23,9 +23,15 @@ func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
 	return joined, nil
 }
 
-func (o *Owner) consume(c *mail.Consumer) *limits.Error {
+func (o *Owner) consume(r mail.Consume) *limits.Error {
+	c := r.Consumer
+	if r.Existing && !o.exists(c.Name) {
+		return limits.NotFound.Errorf("there is no queue %q, and this name for it does not create it", c.Name)
+	}
 	c.Local = c
-	fitWindow(c, 0)
+	if !c.Paused {
+		fitWindow(c, 0)
+	}
 	if err := o.Table.Consume(c.Name, c.Filter, &c.Consumer); err != nil {
 		return err
 	}

@@ -1,7 +1,10 @@
 package route
 
 import (
+	"strings"
+
 	"xtomp/internal/auth"
+	"xtomp/internal/names"
 	"xtomp/limits"
 )
 
@@ -19,14 +22,39 @@ type Client struct {
 // CheckWrite says why a client may not send to a destination, if it may not.
 func (s *Settings) CheckWrite(c Client, r *Route, name []byte) *limits.Error {
 	switch {
-	case string(name) == StatTopic:
-		return limits.Blocked.Errorf("only the broker writes to %s", StatTopic)
-	case r.Watches:
+	case string(name) == StatTopic || r.Watches || r.Hidden:
 		return limits.Blocked.Errorf("only the broker writes to %q", name)
 	case c.Web && r.WebWriteBlock:
 		return limits.Blocked.Errorf("web_write_block keeps web clients from writing to %q", name)
 	case s.guarded && !s.Policy.MayWrite(c.Identity, string(name)):
 		return limits.Blocked.Errorf("no write rule lets this client write to %q", name)
+	}
+	return nil
+}
+
+// CheckWriteAll is [Settings.CheckWrite] for a name, or for all that a pattern matches.
+func (s *Settings) CheckWriteAll(c Client, name string) *limits.Error {
+	if names.Wildcard([]byte(name)) < 0 {
+		r, err := s.Find([]byte(name))
+		if err != nil {
+			return err
+		}
+		return s.CheckWrite(c, r, []byte(name))
+	}
+	// Only a rule's own star matches a star, and that would match anything else too.
+	starred := []byte(strings.NewReplacer(".#", "*", "#.", "*", "#", "*").Replace(name))
+	for r := range s.Under([]byte(name)) {
+		if err := s.CheckWrite(c, r, starred); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckTemp says why a client may not use a temporary destination of its own, if it may not.
+func (s *Settings) CheckTemp(c Client, temp []byte) *limits.Error {
+	if s.LimitsOf(c.Identity).NoTempQueues {
+		return limits.Blocked.Errorf("temp_queues is off, so this client cannot use %.80q", temp)
 	}
 	return nil
 }

@@ -12,6 +12,18 @@ type Layout struct {
 	Local int
 	// Clustered adds one more loop, with the index Local, for the shared ones.
 	Clustered bool
+	// A topic can only feed a queue in its own table. So where there may be
+	// subscription queues, the first loop owns every local topic. Where any queue
+	// may be fed, it owns every local queue too.
+	TopicsTogether, QueuesTogether bool
+}
+
+// NewLayout lays out so many loops for the settings that a broker starts with.
+func NewLayout(s *Settings, loops int, clustered bool) Layout {
+	if clustered {
+		loops--
+	}
+	return Layout{Local: loops, Clustered: clustered, TopicsTogether: s.Compat, QueuesTogether: s.Dialect != ""}
 }
 
 // Loops returns how many loops there are.
@@ -27,7 +39,7 @@ func (l Layout) Owner(name []byte, r *Route) int {
 	if r.Shared {
 		return l.Local
 	}
-	return l.LocalOwner(name, r.Rule.Queue)
+	return l.LocalOwner(name, r.Rule.Queue && !r.Hidden)
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -35,6 +47,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // LocalOwner returns the loop for a local destination. Topics go by family, which
 // keeps a publisher's order across them and gives most patterns a single owner.
 func (l Layout) LocalOwner(name []byte, isQueue bool) int {
+	if l.QueuesTogether || l.TopicsTogether && !isQueue {
+		return 0
+	}
 	if !isQueue {
 		name = names.Family(name)
 	}

@@ -8,6 +8,7 @@ package route
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"strings"
 
 	"xtomp/conf"
@@ -22,10 +23,14 @@ type Settings struct {
 	*conf.Config
 	// Policy says who may log in.
 	Policy *auth.Policy
-	// Temp is the route of every temporary queue on this node.
-	Temp *Route
 	// HasPresence says that some block has presence on.
 	HasPresence bool
+	// Temp is the route of every temporary queue on this node, and TempTopic of every such topic.
+	Temp, TempTopic *Route
+	// AllExchanges are the built-in exchanges and then the configured ones.
+	AllExchanges []conf.Exchange
+	// DeadLetters has the names that blocks give as their dead_letter.
+	DeadLetters map[string]bool
 
 	foreignTemp   *Route
 	routes        names.Templates[Route]
@@ -45,6 +50,8 @@ type Route struct {
 	// Watches marks the route of presence names, which is in no table.
 	Watches bool
 	watch   *Route // that of its own topics, under presence on
+	// Hidden marks the route of the names under [SubscriptionPrefix].
+	Hidden bool
 }
 
 // A SlowPolicy is a value of slow_consumer.
@@ -72,16 +79,18 @@ func NewSettings(c *conf.Config) *Settings {
 		guarded = guarded || len(a.Read)+len(a.Write) > 0
 		access.Accounts = append(access.Accounts, auth.Account{Name: a.Name, Passcode: a.Passcode, Read: a.Read, Write: a.Write})
 	}
-	s := &Settings{Config: c, Policy: auth.New(access), guarded: guarded}
+	s := &Settings{Config: c, Policy: auth.New(access), guarded: guarded, DeadLetters: map[string]bool{}}
 	s.accountLimits = make(map[string]*conf.ClientLimits, len(c.Accounts))
 	for _, a := range c.Accounts {
 		s.accountLimits[a.Name] = new(a.Limits(c.ClientLimits))
 	}
-	s.Temp, s.foreignTemp = tempRoutes(c.Destinations)
+	s.Temp, s.TempTopic, s.foreignTemp = tempRoutes(c.Destinations)
 	for _, d := range c.Destinations {
 		s.routes.Add(d.Name, New(d))
 		s.HasPresence = s.HasPresence || d.Presence
+		s.DeadLetters[d.DeadLetter] = true
 	}
+	s.addImpliedRoutes()
 	return s
 }
 
@@ -156,7 +165,8 @@ func Padded(name []byte) bool { return len(bytes.TrimSpace(name)) != len(name) }
 // Rule is [dest.Table.Rule].
 func (s *Settings) Rule(name []byte) *dest.Rule {
 	if IsReply(name) {
-		return &s.Temp.Rule
+		_, temp := SplitPrivate(name)
+		return &s.tempRoute(temp).Rule
 	}
 	if r := s.Lookup(name); r != nil && !r.Watches {
 		return &r.Rule
@@ -164,20 +174,40 @@ func (s *Settings) Rule(name []byte) *dest.Rule {
 	return nil
 }
 
-// HasTopicsUnder reports whether a name that starts so could be a topic, or a shared one.
-func (s *Settings) HasTopicsUnder(literal []byte, shared bool) bool {
-	if r := s.routes.FindTemplate(literal); r != nil && !r.Rule.Queue && (r.Shared || !shared) {
-		return true
-	}
-	for i := range s.Destinations {
-		d := &s.Destinations[i]
-		// "a.#" matches "a" itself, and no wildcard stands for a slash.
-		rest, under := strings.CutPrefix(d.Name+".", string(literal))
-		if under && !strings.Contains(rest, "/") && d.MinDelivery != 1 && (d.Shared || !shared) {
-			return true
+// Under yields the blocks that could have a name which a pattern matches.
+func (s *Settings) Under(pattern []byte) iter.Seq[*Route] {
+	literal := pattern[:names.Wildcard(pattern)]
+	return func(yield func(*Route) bool) {
+		if r := s.routes.FindTemplate(literal); r != nil && !yield(r) {
+			return
+		}
+		for i := range s.Destinations {
+			// "a.#" matches "a" itself, and no wildcard stands for a slash.
+			name := s.Destinations[i].Name
+			rest, under := strings.CutPrefix(name+".", string(literal))
+			if under && !strings.Contains(rest, "/") && !yield(s.Lookup([]byte(name))) {
+				return
+			}
 		}
 	}
-	return false
+}
+
+// A Reach is what a pattern can match among the topics, or among the queues.
+type Reach struct {
+	// First is the nearest block, or nil if there is none.
+	First *Route
+	// Shared says that some are shared.
+	Shared bool
+}
+
+// Reach looks through the blocks [Settings.Under] a pattern.
+func (s *Settings) Reach(pattern []byte, queues bool) (reach Reach) {
+	for r := range s.Under(pattern) {
+		if r.Rule.Queue == queues {
+			reach = Reach{cmp.Or(reach.First, r), reach.Shared || r.Shared}
+		}
+	}
+	return reach
 }
 
 // KindOf returns "topic", "queue" or "held topic".

@@ -27,9 +27,13 @@ var tokenRoute = &Route{Destination: conf.Destination{Name: tokenName, MaxMessag
 
 // An Address is where messages go, as its owner knows it.
 type Address struct {
-	Kind  Kind
-	Name  []byte
-	Route *Route
+	Kind Kind
+	// Existing drops the messages rather than create a queue for them.
+	Existing bool
+	Name     []byte
+	Route    *Route
+	// Declaration, if set, is made before the messages are offered. It is shared.
+	Declaration *dest.Declaration
 }
 
 // A Target is an address with all that a sender needs to reach it.
@@ -51,14 +55,14 @@ func (s *Settings) Resolve(to *Target, l Layout, c Client, name []byte) *limits.
 		return limits.DestinationUnknown.Errorf("%q has a wildcard, which only SUBSCRIBE may use", name)
 	}
 	if s.JWT != nil && string(name) == tokenName {
-		to.Address = Address{Token, name, tokenRoute}
+		to.Address = Address{Kind: Token, Name: name, Route: tokenRoute}
 		return nil
 	}
 	r, err := s.Find(name)
 	if err != nil {
 		return err
 	}
-	to.Address, to.Owner = Address{Configured, name, r}, l.Owner(name, r)
+	to.Address, to.Owner = Address{Name: name, Route: r}, l.Owner(name, r)
 	to.Encoder.Reset(name)
 	return s.CheckWrite(c, r, name)
 }

@@ -22,28 +22,48 @@ import (
 //	/reply-queue/SESSION/temp-queue/x          private, in the table of its connection's loop
 //
 // The signature lets any loop trust a responder's name with nothing remembered,
-// so a client may use a new temporary queue for every request.
+// so a client may use a new temporary queue for every request. A temporary topic
+// is named in the same ways, with topicMark after the session in its public name.
 const (
-	tempPrefix  = "/temp-queue/"
-	replyPrefix = "/reply-queue/"
+	tempPrefix      = "/temp-queue/"
+	tempTopicPrefix = "/temp-topic/"
+	topicMark       = "t"
+	replyPrefix     = "/reply-queue/"
 )
 
-// tempRoutes returns the rule of every temporary queue, and the same for those
-// of other nodes. A block named /temp-queue/* can set its limits. What a
+// tempRoutes returns the rule of every temporary queue, of every such topic, and
+// of those of other nodes. A block named /temp-queue/* can set its limits. What a
 // subscriber leaves behind goes at once, as idle.
-func tempRoutes(configured []conf.Destination) (own, foreign *Route) {
+func tempRoutes(configured []conf.Destination) (own, topic, foreign *Route) {
 	d := conf.NewDestination(tempPrefix + "*")
 	if i := slices.IndexFunc(configured, func(c conf.Destination) bool { return c.Name == d.Name }); i >= 0 {
 		d.MaxMessageSize, d.MaxMessages, d.Prefetch = configured[i].MaxMessageSize, configured[i].MaxMessages, configured[i].Prefetch
 	}
+	topic = New(d)
+	topic.Slow = Disconnect // a requester must not hold up its responder
 	d.MinDelivery, d.IdleExpiry = 1, time.Nanosecond
 	own, foreign = New(d), New(d)
 	foreign.Shared = true
-	return own, foreign
+	return own, topic, foreign
 }
 
-// IsTemp reports whether a name is a temporary queue as its connection calls it.
-func IsTemp(name []byte) bool { return bytes.HasPrefix(name, []byte(tempPrefix)) }
+// TempRoute returns the route of a temporary destination as its connection calls
+// it, or nil for any other name.
+func (s *Settings) TempRoute(name []byte) *Route {
+	if bytes.HasPrefix(name, []byte(tempPrefix)) || isTempTopic(name) && s.Compat && s.Dialect != "rabbitmq" {
+		return s.tempRoute(name)
+	}
+	return nil
+}
+
+func (s *Settings) tempRoute(temp []byte) *Route {
+	if isTempTopic(temp) {
+		return s.TempTopic
+	}
+	return s.Temp
+}
+
+func isTempTopic(name []byte) bool { return bytes.HasPrefix(name, []byte(tempTopicPrefix)) }
 
 // IsReply reports whether a name is the public or private one of a temporary queue.
 func IsReply(name []byte) bool { return bytes.HasPrefix(name, []byte(replyPrefix)) }
@@ -56,7 +76,7 @@ func Private(session uint64, temp []byte) string {
 // SplitPrivate undoes [Private].
 func SplitPrivate(name []byte) (session uint64, temp []byte) {
 	name = name[len(replyPrefix):]
-	slash := bytes.IndexByte(name, '/')
+	slash := max(0, bytes.IndexByte(name, '/'))
 	id, _ := frame.Number(name[:slash])
 	return uint64(id), name[slash:]
 }
@@ -95,6 +115,9 @@ func (r *Replies) sign(session, suffix []byte) []byte {
 func (r *Replies) Public(session uint64, temp []byte) []byte {
 	if r.lastSession != session || !bytes.Equal(r.lastTemp, temp) {
 		id, suffix := strconv.AppendUint(nil, session, 10), temp[len(tempPrefix):]
+		if isTempTopic(temp) {
+			id, suffix = append(id, topicMark...), temp[len(tempTopicPrefix):]
+		}
 		r.lastSession, r.lastTemp = session, bytes.Clone(temp)
 		r.lastPublic = bytes.Join([][]byte{[]byte(replyPrefix + r.epoch), id, r.sign(id, suffix), suffix}, []byte("."))
 	}
@@ -105,27 +128,32 @@ func (r *Replies) Public(session uint64, temp []byte) []byte {
 // queue, or to anyone's public name. The target may keep name.
 func (r *Replies) Resolve(to *Target, s *Settings, session uint64, name []byte) *limits.Error {
 	temp := name
-	to.Kind, to.Route = Reply, s.Temp
+	to.Address = Address{Kind: Reply}
 	if IsReply(name) {
 		parts := splitPublic(name)
 		if len(parts) < 4 || len(name) > 2*limits.NameCeiling {
 			return notOurs(name)
 		}
-		id, _ := frame.Number(parts[1])
-		session, temp = uint64(id), append([]byte(tempPrefix), parts[3]...)
+		prefix := tempPrefix
+		digits, isTopic := bytes.CutSuffix(parts[1], []byte(topicMark))
+		if isTopic {
+			prefix = tempTopicPrefix
+		}
+		id, _ := frame.Number(digits)
+		session, temp = uint64(id), append([]byte(prefix), parts[3]...)
 		if string(parts[0]) != r.epoch {
 			to.Kind = Late
 		} else if !hmac.Equal(parts[2], r.sign(parts[1], parts[3])) {
 			return notOurs(name)
 		}
 	}
-	to.Name, to.Owner = []byte(Private(session, temp)), r.layout.Home(session)
+	to.Name, to.Route, to.Owner = []byte(Private(session, temp)), s.tempRoute(temp), r.layout.Home(session)
 	to.Encoder.Reset(temp)
 	if Padded(temp) {
 		return limits.DestinationUnknown.Errorf("%.80q has padding, and headers are never trimmed", name)
 	}
 	if to.Kind == Late && r.layout.Clustered {
-		to.Address, to.Owner = Address{Foreign, name, s.foreignTemp}, r.layout.Local
+		to.Address, to.Owner = Address{Kind: Foreign, Name: name, Route: s.foreignTemp}, r.layout.Local
 	}
 	return CheckLength("destination", temp)
 }

@@ -1,0 +1,140 @@
+package loop_test
+
+import (
+	"testing"
+
+	"xtomp/internal/stomptest"
+)
+
+const likeRabbitMQ = "dialect rabbitmq; exchange shop topic; " + topicsAndQueues
+
+func deadLettersTo(queue string) []string {
+	return []string{"x-dead-letter-exchange:", "x-dead-letter-routing-key:" + queue}
+}
+
+func TestRabbitMQExchanges(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	publisher := b.Connect()
+	for _, c := range []struct{ subscription, unheard, heard, shown string }{
+		{"/exchange/amq.topic/a.*", "/topic/a", "/exchange/amq.topic/a.b", "/topic/a.b"},
+		{"/topic/c.>", "/topic/c.d", "/topic/c.>", "/topic/c.>"},
+		{"/exchange/amq.direct/a.*", "/exchange/amq.direct/a.b", "/exchange/amq.direct/a.*", "/exchange/amq.direct/a.*"},
+		{"/exchange/amq.fanout/x", "/topic/x", "/exchange/amq.fanout", "/exchange/amq.fanout"},
+		{"/exchange/shop/#.paid", "/topic/order.paid", "/exchange/shop/order.paid", "/exchange/shop/order.paid"},
+	} {
+		subscriber := b.Connect().Subscribe("0", c.subscription)
+		publisher.Send(c.unheard, "unheard")
+		publisher.Send(c.heard, "heard")
+		subscriber.Message("heard", "destination:"+c.shown)
+	}
+	refuses(t, b.Connect(), stomptest.Send("/exchange/other/a", ""), "not_found", "exchange directive")
+}
+
+func TestRabbitMQExistingQueue(t *testing.T) {
+	withEachLoopCount(t, likeRabbitMQ, func(t *testing.T, b *stomptest.Broker) {
+		c := b.Connect()
+		c.Send("/amq/queue/a", "dropped")
+		c.Write(transaction("dropped", "/amq/queue/a"))
+		c.Do("COMMIT", "transaction:t")
+		refuses(t, b.Connect(), stomptest.Subscribe("0", "/amq/queue/a"), "not_found", "/queue/a")
+		leave(b.Connect().Subscribe("0", "a"))
+		c.Send("/amq/queue/a", "kept")
+		c.Subscribe("0", "/amq/queue/a").Message("kept", "destination:/queue/a")
+	})
+}
+
+func TestRabbitMQArguments(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	c, arguments := b.Connect(), append(deadLettersTo("dead"), "x-max-length:2")
+	dead := b.Connect().Subscribe("0", "dead")
+	c.Write(stomptest.Send("a", "1", arguments...), stomptest.Send("a", "2", arguments...))
+	c.Send("a", "3") // the connection that declared it need not say so again
+	dead.Message("1", "x-first-death-queue:a", "x-first-death-reason:maxlen")
+	b.Connect().Subscribe("0", "a", arguments...).Messages("2", "3")
+	refuses(t, b.Connect(), stomptest.Send("a", ""), "precondition_failed", "/queue/a")
+	refuses(t, b.Connect(), stomptest.Subscribe("0", "a", "x-max-length:3"), "precondition_failed", "/queue/a")
+
+	c.Send("p", "none", "x-max-priority:5")
+	c.Send("p", "five", "x-max-priority:5", "priority:5")
+	c.Send("p", "nine", "x-max-priority:5", "priority:9")
+	c.Subscribe("0", "/amq/queue/p").Messages("five", "nine", "none")
+}
+
+func TestRabbitMQRetryThroughDeadLetters(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	c := b.Connect()
+	c.Subscribe("0", "wait", append(deadLettersTo("work"), "x-message-ttl:1")...).Do("UNSUBSCRIBE", "id:0")
+	c.Subscribe("0", "work", append(deadLettersTo("wait"), individually)...).Send("/amq/queue/work", "job")
+	m := c.Message("job")
+	for range 3 {
+		c.Do("NACK", ackOf(m), "requeue:FALSE")
+		m = c.Message("job", "x-first-death-queue:work", "x-first-death-reason:rejected")
+	}
+
+	// With no NACK on its way round, a message that comes back to where it expired is dropped there.
+	keyed := b.Connect().Subscribe("0", "/topic/round")
+	arguments := []string{"x-message-ttl:0", "x-dead-letter-exchange:amq.topic"}
+	leave(b.Connect().Subscribe("0", "/topic/round", append(append(arguments, durably...), "x-queue-name:round")...))
+	c.Send("/amq/queue/round", "once")
+	keyed.Message("once", "x-first-death-reason:expired")
+	for discarded := uint64(0); discarded == 0; {
+		totals, err := b.Totals()
+		stomptest.Must(t, err)
+		discarded = totals.Discarded
+	}
+}
+
+func TestRabbitMQExclusiveQueue(t *testing.T) {
+	withEachLoopCount(t, likeRabbitMQ, func(t *testing.T, b *stomptest.Broker) {
+		owner := b.Connect().Subscribe("0", "a", "exclusive:true")
+		for _, frame := range []string{stomptest.Send("a", ""), stomptest.Subscribe("0", "a", "exclusive:true"), stomptest.Subscribe("0", "/amq/queue/a")} {
+			refuses(t, b.Connect(), frame, "resource_locked", "/queue/a")
+		}
+		b.Connect().Send("/amq/queue/a", "m")
+		owner.Message("m")
+		owner.Do("UNSUBSCRIBE", "id:0")
+		owner.Send("/amq/queue/a", "ends with it")
+		leave(owner)
+		holdsOnly(b, "a")
+	})
+}
+
+func TestRabbitMQTopicTakesPrefetchAndNack(t *testing.T) {
+	withEachLoopCount(t, likeRabbitMQ, func(_ *testing.T, b *stomptest.Broker) {
+		c := b.Connect().Subscribe("0", "/topic/a", individually, "prefetch-count:1")
+		c.SendEach("/topic/a", "1", "2")
+		c.Do("NACK", ackOf(c.Message("1", "redelivered:false")))
+		c.Do("ACK", ackOf(c.Message("1", "redelivered:true")))
+		c.Message("2")
+	})
+}
+
+func TestRabbitMQNamesAreNoWayRoundTheRules(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ+annAndBob)
+	b.Connect(as("ann")...).Subscribe("0", "secret").Subscribe("1", "/topic/secret", "x-queue-name:open.fed")
+	for _, frame := range []string{
+		stomptest.Send("/amq/queue/secret", ""), stomptest.Send("/exchange/amq.topic/secret", ""), stomptest.Send("/exchange/shop/open", ""),
+		stomptest.Subscribe("0", "/amq/queue/secret"), stomptest.Subscribe("0", "/amq/queue/open.fed"),
+		stomptest.Subscribe("0", "/topic/open", append(durably, "x-queue-name:secret")...),
+		stomptest.Subscribe("0", "/topic/open", "x-queue-name:Consumer.may.only.be.read"),
+		stomptest.Send("open", "", deadLettersTo("secret")...),
+		stomptest.Subscribe("0", "/topic/#", "x-dead-letter-exchange:"),
+	} {
+		expectAccess(b.Connect(as("bob")...), frame, false)
+	}
+	expectAccess(b.Connect(as("bob")...), stomptest.Subscribe("0", "/topic/open.#", "x-dead-letter-exchange:"), true)
+}
+
+func TestRabbitMQRefusals(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	refuses(t, b.Connect(), stomptest.Subscribe("0", "a", onlyRed), "syntax", "selector")
+	refuses(t, b.Connect(), stomptest.Subscribe("0", "a", "x-queue-type:stream"), "syntax", "history")
+	refuses(t, b.Connect(), stomptest.Send("a", "", "x-overflow:reject-publish"), "syntax", "x-overflow")
+	refuses(t, b.Connect(), stomptest.Send("a", "", "x-dead-letter-routing-key:k"), "precondition_failed", "x-dead-letter-exchange")
+	refuses(t, b.Connect(), stomptest.Send("/topic/a/b", ""), "destination unknown", "slash")
+}
