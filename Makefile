@@ -17,13 +17,13 @@ SIMTIME  ?= 10m
 # The race detector needs cgo, and so a C compiler.
 RACE     ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 # Every build tag that hides code from a plain `go build`.
-TAGS     := interop,soak
+TAGS     := interop,soak,differential
 
 .DEFAULT_GOAL := build
-.PHONY: help build test plain cross lint api interop example dist bench compare fuzz soak simulate clean
+.PHONY: help build test plain cross lint api interop differential example dist bench compare fuzz soak simulate clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build ./xtomp
 	go build -ldflags '-X xtomp/internal/version.String=$(VERSION)' -o xtomp .
@@ -58,6 +58,9 @@ interop: ## Install real STOMP clients and Chromium, and test with them
 
 example: build ## Run the example web application on http://127.0.0.1:8000/ (needs Node.js)
 	cd docs/example && npm ci --ignore-scripts --no-audit --no-fund && XTOMP='$(CURDIR)/xtomp' node start.js
+
+differential: ## Compare a dialect with a real broker of your own (see test/differential/doc.go)
+	go test -tags differential -count=1 -timeout 0 ./test/differential $(ARGS)
 
 dist: $(NFPM) ## Build archives for each system, and Debian packages, into dist/ (VERSION=1.2.3)
 	NFPM=$(NFPM) deploy/dist.sh '$(VERSION)'

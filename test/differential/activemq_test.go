@@ -1,0 +1,85 @@
+//go:build differential
+
+package differential
+
+var activeMQ = family{
+	directives: "dialect activemq; destination { name /topic/*; } destination { name /queue/*; min_delivery 1; priority on; }",
+	headers: []string{
+		"subscription", "destination", "redelivered", "priority", "expires", "timestamp?", "persistent", "browser",
+		"colour", "n", "scheduledJobId?", "AMQ_SCHEDULED_DELAY", "originalExpiration", "original-destination?",
+	},
+	begin: func(a *author) {
+		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/ActiveMQ.DLQ", "selector:script = '$'"))
+	},
+	next: (*author).activeMQStep,
+}
+
+const (
+	queueA, queueB = "/queue/$.a", "/queue/$.b"
+	virtualTopic   = "/topic/VirtualTopic.$"
+	virtualQueue   = "/queue/Consumer.A.VirtualTopic.$"
+)
+
+var selectors = []string{
+	"selector:colour = 'red'", "selector:colour <> 'red'", "selector:n > 1", "selector:colour IS NULL OR n = 1",
+	"selector:NOT (colour LIKE 'r_d' AND n BETWEEN 2 AND 3)", "selector:JMSPriority >= 4", "selector:colour IN ('blue', 'green')",
+	"selector:JMSDeliveryMode = 'PERSISTENT'",
+}
+
+func (a *author) activeMQStep() {
+	client := a.oneOf(consumers...)
+	s := a.subs[client]
+	switch n := a.IntN(40); {
+	case n < 14:
+		a.activeMQSend(a.oneOf("p", client))
+	case n < 15:
+		a.transact(a.activeMQSend)
+	case n < 16:
+		a.do("p", "SEND", list("destination:"+a.oneOf(queueA, "/topic/$"), "AMQ_SCHEDULED_DELAY:400"))
+		a.do("", pause)
+	case s == nil:
+		a.activeMQSubscribe(client)
+	case n < 24:
+		a.settle(client, "ACK", s.ack == "client")
+	case n < 29 && s.queues != nil:
+		a.settle(client, "NACK", false)
+	case n < 30 && s.queues != nil:
+		a.ackAgain(client)
+	case n < 33:
+		a.disconnect(client)
+	case n < 37:
+		if a.unsubscribe(client); s.removal != nil && a.IntN(2) == 0 {
+			a.unsubscribe(client, s.removal...)
+		}
+	}
+}
+
+func (a *author) activeMQSend(client string, headers ...string) {
+	to := a.oneOf(queueA, queueA, "$.a", queueB, "/topic/$", "/topic/$", "/topic/$.a", "/topic/$.a.b", virtualTopic, queueB+",/topic/$.a")
+	a.do(client, "SEND", list("destination:"+to, "script:$"), headers,
+		a.sometimes(2, "colour:red", "colour:blue"), a.sometimes(2, "n:1", "n:2", "n:3"),
+		a.sometimes(3, "priority:0", "priority:7", "priority:12"), a.sometimes(2, "persistent:true"),
+		a.sometimes(12, "expires:5", "expires:99999999999999"))
+}
+
+func (a *author) activeMQSubscribe(client string) {
+	s := subscription{ack: a.ackMode()}
+	selector := a.sometimes(3, selectors...)
+	topic := a.oneOf("/topic/$", "/topic/$", "/topic/$.*", "/topic/$.>", virtualTopic)
+	switch a.IntN(10) {
+	case 0, 1, 2:
+		s.queues = list(a.oneOf(queueA, queueB, virtualQueue))
+		a.subscribe(client, s.queues[0], s, selector, a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2"))
+	case 3:
+		s.queues = list(queueA, queueB)
+		a.subscribe(client, a.oneOf("/queue/$.*", "/queue/$.>", queueA+","+queueB), subscription{ack: "auto", queues: s.queues}, selector)
+	case 4:
+		a.subscribe(client, a.oneOf(queueA, queueB), subscription{ack: "auto"}, list("browser:true"), selector)
+		a.unsubscribe(client)
+	case 5, 6:
+		a.subscribe(client, topic, subscription{ack: "auto"}, selector, a.sometimes(3, "activemq.noLocal:true"))
+	default:
+		s.queues, s.removal = list("durable "+client), list("activemq.subscriptionName:s")
+		a.subscribe(client, a.oneOf("/topic/$", topic), s, s.removal, a.sometimes(6, selectors...))
+	}
+}

@@ -1,0 +1,108 @@
+//go:build differential
+
+package differential
+
+import "slices"
+
+var rabbitMQ = family{
+	directives: "dialect rabbitmq;",
+	headers:    []string{"subscription", "destination", "redelivered", "priority", "expiration", "x-first-death-reason", "x-first-death-queue?"},
+	words:      []string{"not_found", "precondition_failed", "resource_locked"},
+	begin: func(a *author) {
+		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/$.dead"))
+		for _, queue := range list(queueA, queueB, "named") {
+			a.arguments[queue] = a.queueArguments()
+		}
+	},
+	next: (*author).rabbitMQStep,
+}
+
+var durably = list("durable:true", "auto-delete:false")
+
+func (a *author) queueArguments() []string {
+	arguments := slices.Concat(
+		a.sometimes(3, "x-max-length:0", "x-max-length:1", "x-max-length:2"), a.sometimes(6, "x-message-ttl:0", "x-message-ttl:60000"))
+	if len(arguments) == 0 {
+		arguments = a.sometimes(2, "x-max-priority:5")
+	}
+	switch a.IntN(4) {
+	case 0, 1:
+		return append(arguments, "x-dead-letter-exchange:", "x-dead-letter-routing-key:$.dead")
+	case 2:
+		return append(arguments, "x-dead-letter-exchange:amq.direct")
+	}
+	return arguments
+}
+
+func (a *author) rabbitMQStep() {
+	client := a.oneOf(consumers...)
+	s := a.subs[client]
+	switch n := a.IntN(40); {
+	case n < 14:
+		a.rabbitMQSend("p")
+	case n < 15:
+		a.transact(func(client string, headers ...string) {
+			a.do(client, "SEND", list("destination:"+a.oneOf("/topic/$", "/amq"+queueA)), headers)
+		})
+	case n < 16:
+		a.rabbitMQMistake()
+	case s == nil:
+		a.rabbitMQSubscribe(client)
+	case n < 23:
+		a.settle(client, "ACK", s.ack == "client")
+	case n < 30:
+		a.settle(client, "NACK", s.ack == "client", a.sometimes(2, "requeue:false")...)
+	case n < 31:
+		a.ackAgain(client)
+	case n < 33 && s.removal != nil:
+		a.unsubscribe(client, s.removal...)
+		a.disconnect(client)
+	case n < 35 && s.ack == "auto":
+		a.unsubscribe(client)
+	case n < 37:
+		a.disconnect(client)
+	}
+}
+
+func (a *author) rabbitMQSend(client string) {
+	to := a.oneOf(queueA, queueA, queueB, "/amq"+queueA, "/amq/queue/$.named", "/topic/$", "/topic/$", "/topic/$.a",
+		"/exchange/amq.topic/$.a.b", "/exchange/amq.direct/$.a", "/topic/$.*")
+	a.do(client, "SEND", list("destination:"+to), a.arguments[to],
+		a.sometimes(2, "priority:0", "priority:3", "priority:9"), a.sometimes(10, "expiration:60000"))
+}
+
+// rabbitMQMistake has a newcomer do what may be refused.
+func (a *author) rabbitMQMistake() {
+	const newcomer = "x"
+	switch a.IntN(3) {
+	case 0:
+		a.do(newcomer, "SEND", list("destination:/exchange/$/key"))
+	case 1:
+		a.do(newcomer, "SUBSCRIBE", list("id:0", "destination:/amq/queue/$.missing"))
+	default:
+		a.do("p", "SEND", list("destination:"+queueA), a.arguments[queueA])
+		a.do(newcomer, "SEND", list("destination:"+queueA, "x-max-length:77"))
+	}
+}
+
+func (a *author) rabbitMQSubscribe(client string) {
+	s := subscription{ack: a.ackMode()}
+	prefetch := a.sometimes(3, "prefetch-count:1", "prefetch-count:2")
+	topic := a.oneOf("/topic/$", "/topic/$.*", "/topic/$.#", "/topic/$.#.b", "/exchange/amq.topic/$.a", "/exchange/amq.direct/$.a")
+	switch a.IntN(10) {
+	case 0, 1, 2:
+		s.queues = list(a.oneOf(queueA, queueB))
+		a.subscribe(client, s.queues[0], s, a.arguments[s.queues[0]], prefetch)
+	case 3:
+		s.queues = list("named")
+		a.subscribe(client, topic, s, list("x-queue-name:$.named"), a.arguments["named"], prefetch)
+	case 4:
+		s.queues, s.removal = list("lasting"), durably
+		a.subscribe(client, topic, s, durably, list("x-queue-name:$.lasting"), prefetch)
+	case 5, 6:
+		s.removal = durably
+		a.subscribe(client, a.oneOf("/topic/$", topic), s, durably, prefetch)
+	default:
+		a.subscribe(client, topic, s, prefetch)
+	}
+}

@@ -1,0 +1,188 @@
+//go:build differential
+
+package differential
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"xtomp/internal/stomptest"
+)
+
+const (
+	// quiet is how long nothing must come before a step is over. No frame says
+	// that a broker has no more to deliver, so this test has to go by the clock.
+	quiet = 40 * time.Millisecond
+	// patience is how long the real broker has to show as much as xtomp did.
+	patience = 3 * time.Second
+)
+
+// A stage plays a script to one broker.
+type stage struct {
+	t       *testing.T
+	family  family
+	address string
+	// tag stands for the $ in a script, and keeps its names apart from those of other scripts.
+	tag     string
+	clients map[string]*client
+	events  chan event
+}
+
+type client struct {
+	*stomptest.Client
+	name string
+	// held are the messages that it has not acknowledged, and settled is the last one that it has.
+	held    []stomptest.Frame
+	settled *stomptest.Frame
+}
+
+// An event is a frame, or with no command the end of a connection.
+type event struct {
+	from *client
+	stomptest.Frame
+}
+
+// play takes a step, and waits for at least so many sights. It returns what it
+// did and what clients saw.
+func (s *stage) play(st step, expected int) (did string, sights []string) {
+	if st.command == pause {
+		return st.command, s.watch(nil, expected, time.Second)
+	}
+	c := s.clients[st.client]
+	if c == nil {
+		c = s.connect(st.client)
+	}
+	headers, wait := slices.Clone(st.headers), quiet
+	if st.command == "ACK" || st.command == "NACK" {
+		m := c.settle(st)
+		if m == nil {
+			return st.client + " has nothing to " + st.command, s.watch(nil, expected, wait)
+		}
+		headers, did = append(headers, "id:"+m.Get("ack")), " of "+m.Body
+		if st.command == "NACK" {
+			wait *= 3 // a message may have to sit out its back-off
+		}
+	}
+	frame := stomptest.Encode(st.command, st.body, append(headers, "receipt:r")...)
+	c.Write(strings.ReplaceAll(frame, "$", s.tag))
+	if st.command == "UNSUBSCRIBE" {
+		c.held, c.settled = nil, nil
+	}
+	sights = s.watch(c, expected, wait)
+	if st.command == "DISCONNECT" {
+		s.drop(c)
+		sights = append(sights, s.watch(nil, expected-len(sights), 2*wait)...)
+	}
+	return fmt.Sprintf("%s %s %s %s%s", st.client, st.command, strings.Join(st.headers, " "), st.body, did), sights
+}
+
+func (s *stage) connect(name string) *client {
+	if s.clients == nil {
+		s.clients, s.events = map[string]*client{}, make(chan event, 4096)
+	}
+	c := &client{Client: stomptest.Dial(s.t, s.address), name: name}
+	c.Connect("host:"+*vhost, "login:"+*login, "passcode:"+*passcode, "client-id:"+s.tag+name)
+	s.clients[name] = c
+	go func() {
+		for {
+			f, err := c.Read()
+			if err != nil {
+				s.events <- event{from: c}
+				return
+			}
+			s.events <- event{c, f}
+		}
+	}()
+	return c
+}
+
+func (s *stage) drop(c *client) {
+	if c.Close(); s.clients[c.name] == c {
+		delete(s.clients, c.name)
+	}
+}
+
+// settle picks the message that an ACK or NACK is for.
+func (c *client) settle(st step) *stomptest.Frame {
+	if st.again {
+		return c.settled
+	}
+	if len(c.held) == 0 {
+		return nil
+	}
+	i := st.pick % len(c.held)
+	if st.cumulative {
+		c.held, i = c.held[i:], 0
+	}
+	m := c.held[i]
+	c.held, c.settled = slices.Delete(c.held, i, i+1), &m
+	return c.settled
+}
+
+// watch collects what clients see, until the asker has its answer and all is quiet.
+func (s *stage) watch(asker *client, expected int, wait time.Duration) (sights []string) {
+	var seen []event
+	for {
+		timeout := wait
+		if asker != nil || len(seen) < expected {
+			timeout = patience
+		}
+		select {
+		case e := <-s.events:
+			if s.clients[e.from.name] != e.from {
+				continue
+			}
+			if e.Command != "MESSAGE" && e.from == asker {
+				asker = nil
+			}
+			if e.Command != "RECEIPT" {
+				seen = append(seen, e)
+			}
+			if e.Command == "ERROR" || e.Command == "" {
+				s.drop(e.from) // as xtomp does, whether or not the other would
+				wait = max(wait, 3*quiet)
+			}
+		case <-time.After(timeout):
+			return s.describe(seen, asker != nil)
+		}
+	}
+}
+
+func (s *stage) describe(seen []event, unanswered bool) (sights []string) {
+	// There is no order between clients, nor between destinations.
+	slices.SortStableFunc(seen, func(a, b event) int {
+		return cmp.Or(cmp.Compare(a.from.name, b.from.name), cmp.Compare(a.Get("destination"), b.Get("destination")))
+	})
+	for _, e := range seen {
+		sight := []string{e.from.name, cmp.Or(e.Command, "closed")}
+		if e.Command == "MESSAGE" {
+			sight = append(append(sight, e.Body), s.family.compared(e.Frame)...)
+			if _, acks := e.Lookup("ack"); acks {
+				e.from.held = append(e.from.held, e.Frame)
+			}
+		} else if slices.Contains(s.family.words, e.Get("message")) {
+			sight = append(sight, e.Get("message"))
+		}
+		sights = append(sights, strings.ReplaceAll(strings.Join(sight, " "), s.tag, "$"))
+	}
+	if unanswered {
+		sights = append(sights, "no receipt")
+	}
+	return sights
+}
+
+func (f family) compared(m stomptest.Frame) (headers []string) {
+	for _, header := range f.headers {
+		name, presenceOnly := strings.CutSuffix(header, "?")
+		if value, present := m.Lookup(name); present && presenceOnly {
+			headers = append(headers, name)
+		} else if present {
+			headers = append(headers, name+":"+value)
+		}
+	}
+	return headers
+}
