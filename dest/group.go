@@ -9,6 +9,19 @@ import (
 type groups struct {
 	byName map[string]*group
 	peak   shrink.Peak
+	// Ids mostly rise along a queue. next is above all that it has had, and
+	// messages with ids below disorder may stand in any order.
+	next, disorder uint64
+}
+
+// arrived notes that a message of some group was put first, or else last.
+func (gs *groups) arrived(id uint64, first bool) {
+	if first {
+		gs.disorder = max(gs.disorder, id+1)
+	} else if id < gs.next {
+		gs.disorder = gs.next
+	}
+	gs.next = max(gs.next, id+1)
 }
 
 type group struct {
@@ -86,7 +99,7 @@ func (p *policy) newGroup(name string, s *seat) *group {
 func (p *policy) closeGroup(g *group) {
 	p.deleteGroup(g)
 	c := g.owner.consumer
-	inOrder := len(p.levels) == 1 && c.Selector == nil && !c.NoLocal
+	inOrder := len(p.levels) == 1 && c.Selector == nil && !c.NoLocal && g.given > p.groups.disorder
 	if g.passed > g.given || g.passed > 0 && !inOrder {
 		p.rewindAll()
 	}

@@ -146,6 +146,9 @@ func (p *policy) add(n *queued, first bool) {
 		p.chargeView(v, c.Size()-was)
 		p.wake(v)
 	}
+	if n.Value.Grouped {
+		p.groups.arrived(n.Value.ID, first)
+	}
 	if g := p.groupOf(&n.Value); g != nil {
 		g.passOver(&n.Value)
 		tell(g.owner.special.view)

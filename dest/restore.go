@@ -146,9 +146,7 @@ func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 func (t *Table) restoreValue(v *value) error {
 	d := v.of
 	defer t.tidyValues(d)
-	if d.values != nil && d.values.byKey[v.key] != nil { // its last_value_header has changed
-		t.dropValue(d.values.byKey[v.key])
-	}
+	t.dropKey(d, v.key) // in case last_value_header has changed
 	if d.valuesAreFull() {
 		return fmt.Errorf("%q has more saved latest values than the %d of max_messages", d.name, d.rule.MaxMessages)
 	}

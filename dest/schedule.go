@@ -15,6 +15,7 @@ import (
 // message, with the lifetime that the original had when it was published.
 type Schedule struct {
 	// Delay comes before the first delivery, and Period before each of Repeat more.
+	// A Period is at least a millisecond.
 	Delay, Period time.Duration
 	Repeat        int
 }
@@ -116,7 +117,7 @@ func (t *Table) deliverScheduled() {
 		if s.repeat > 0 {
 			m.Data = bytes.Clone(m.Data)
 			s.repeat, s.repeated = s.repeat-1, true
-			t.schedules.Set(&s.timer, max(after(t.now, s.period), 1))
+			t.schedules.Set(&s.timer, after(t.now, max(s.period, time.Millisecond)))
 		} else {
 			t.dropScheduled(s)
 		}

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,7 +28,10 @@ import (
 //	cancel X partial=yes finishing=yes
 //	join X place= filter= since=a last=2, watch X PATTERN, leave X
 //	reserve a b, unreserve, commit a b
+//	declare, delete, disconnect X, withdraw most=2, settle a b, holds X a
 //	wait 10ms, shed, purge most=2, peek, depth, exists
+//
+// Further options are read where they are used. Selectors have "~" for a space.
 //
 // "X:a" is a delivery, "X:a#2" a second one, and "dead:a(why)" a dead letter.
 // An event is for the destination d unless "to" names another. At the end
@@ -38,11 +41,13 @@ type stage struct {
 	table     dest.Table
 	rules     names.Templates[dest.Rule]
 	now       time.Duration
-	nextID    uint64
-	ids       map[string]uint64 // by body
+	nextID    atomic.Uint64
+	ids       map[string]uint64 // by body, and by "X:body" for what X was given
 	consumers map[string]*consumer
 	listeners map[string]*dest.Audience
 	reserved  fifo.Queue[*dest.Reservation]
+	withdrawn *dest.Withdrawal
+	shown     []string // the headers that deliveries are reported with
 	said      []string
 }
 
@@ -56,7 +61,7 @@ type consumer struct {
 // newStage gives every name the rule, as a template.
 func newStage(t testing.TB, rule dest.Rule) *stage {
 	s := &stage{t: t, now: time.Second, ids: map[string]uint64{}, consumers: map[string]*consumer{}, listeners: map[string]*dest.Audience{}}
-	s.table = dest.Table{Rule: s.rules.Find, Memory: new(limits.Budget), Destinations: new(limits.Quota)}
+	s.table = dest.Table{Rule: s.rules.Find, Memory: new(limits.Budget), Destinations: new(limits.Quota), IDs: &s.nextID}
 	s.table.Memory.SetLimit(1 << 30)
 	s.table.Destinations.SetLimit(100)
 	s.table.Advance(s.now)
@@ -83,6 +88,9 @@ func (s *stage) play(script string) *stage {
 			s.said = nil
 			s.do(words[0], parseArguments(words[1:]))
 			s.carryOut()
+			if charged, used := s.table.Charged(), s.table.Memory.Used(); int64(charged) != used {
+				s.t.Fatalf("%s\nleft %d bytes on accounts, and %d on the budget", strings.TrimSpace(line), charged, used)
+			}
 			if !slices.Equal(s.said, strings.Fields(want)) {
 				s.t.Fatalf("%s\ngot: %s", strings.TrimSpace(line), strings.Join(s.said, " "))
 			}
@@ -104,6 +112,7 @@ func (s *stage) end() {
 	}
 	for _, status := range slices.Collect(s.table.All()) {
 		s.table.Purge(status.Name, math.MaxInt)
+		_ = s.table.DeleteQueue(status.Name, status.User) // most are not declared
 	}
 	for more := true; more; {
 		more = s.table.ShedHistory()
@@ -115,32 +124,6 @@ func (s *stage) end() {
 	}
 }
 
-type arguments struct {
-	words   []string
-	options map[string]string
-}
-
-func parseArguments(words []string) arguments {
-	a := arguments{options: map[string]string{}}
-	for _, word := range words {
-		if name, value, isOption := strings.Cut(word, "="); isOption {
-			a.options[name] = value
-		} else {
-			a.words = append(a.words, word)
-		}
-	}
-	return a
-}
-
-func (a arguments) to() string { return cmp.Or(a.options["to"], "d") }
-
-func (a arguments) number(name string, otherwise int) int {
-	if n, err := strconv.Atoi(a.options[name]); err == nil {
-		return n
-	}
-	return otherwise
-}
-
 func (s *stage) do(verb string, a arguments) {
 	t, to := &s.table, a.to()
 	first := append(a.words, "")[0]
@@ -148,6 +131,7 @@ func (s *stage) do(verb string, a arguments) {
 	status, exists := t.Status(to)
 	switch verb {
 	case "send":
+		t.Sender = connection(a.options["from"])
 		taken, err := t.Publish([]byte(to), s.messages(a))
 		if s.carryOut(); err != nil {
 			s.say("%s:%s", a.words[taken], err.Word)
@@ -165,16 +149,38 @@ func (s *stage) do(verb string, a arguments) {
 	case "write":
 		s.write(c)
 	case "ack":
-		t.Ack(c.Connection, s.ids[a.words[1]])
+		t.Ack(c.Connection, s.idAt(c, a.words[1]))
+	case "holds":
+		s.say("%v", t.Holds(c.Connection, s.idAt(c, a.words[1])))
 	case "nack", "reject":
-		t.Nack(c.Connection, s.ids[a.words[1]], verb == "nack")
+		t.Nack(c.Connection, s.idAt(c, a.words[1]), verb == "nack")
 	case "cancel":
 		c.ended = true
 		t.Cancel(&c.Consumer, a.options["partial"] != "", a.options["finishing"] != "")
 	case "join":
 		s.join(first, a)
 	case "watch":
-		s.listeners[first] = t.JoinPattern(a.words[1], a.number("place", 0), a.options["viewer"])
+		a.options["to"] = a.words[1]
+		s.join(first, a)
+	case "declare":
+		s.refused(t.DeclareQueue(s.declaration(first, a)))
+	case "delete":
+		s.refused(t.DeleteQueue(to, a.options["user"]))
+	case "disconnect":
+		t.Disconnect(connection(first))
+	case "withdraw":
+		s.withdrawn = t.Withdraw(to, a.number("most", 100))
+		s.deliver("taken", s.withdrawn.Messages)
+	case "settle":
+		var moved []bool
+		for _, m := range s.withdrawn.Messages {
+			moved = append(moved, slices.Contains(a.words, string(m.Frame().Body)))
+		}
+		t.Settle(s.withdrawn, moved)
+	case "show":
+		s.shown = a.words
+	case "age":
+		s.say("%v", t.Age(to))
 	case "leave":
 		t.Leave(s.listeners[first])
 		delete(s.listeners, first)
@@ -198,28 +204,38 @@ func (s *stage) do(verb string, a arguments) {
 
 func (s *stage) messages(a arguments) (msgs []dest.Message) {
 	for _, body := range a.words {
-		f := &frame.Frame{Command: frame.Send, Body: []byte(body)}
+		f := &frame.Frame{Command: frame.Send, Body: []byte(strings.TrimPrefix(body, "-"))}
+		plan := dest.Schedule{Delay: a.span("delay"), Period: a.span("period"), Repeat: a.number("repeat", 0)}
+		if plan != (dest.Schedule{}) {
+			f.Headers = append(f.Headers, plan.Header())
+		}
 		for name, value := range a.options {
 			f.Add(name, value)
 		}
 		m := dest.Encode([]byte(a.to()), f)
+		m.Scheduled, m.Grouped = plan != dest.Schedule{}, a.has("JMSXGroupID")
 		if life, err := time.ParseDuration(a.options["life"]); err == nil {
 			m.Expires = s.now + life
 		} else if a.options["life"] == "fleeting" {
 			m.Expires = dest.Fleeting
 		}
-		s.ids[body], msgs = s.nextID, append(msgs, m)
-		s.nextID++
+		s.ids[body], msgs = s.nextID.Add(1)-1, append(msgs, m)
 	}
-	dest.Number(msgs, s.nextID-uint64(len(msgs)))
+	dest.Number(msgs, s.nextID.Load()-uint64(len(msgs)))
 	return msgs
 }
 
 func (s *stage) consume(name string, a arguments) {
 	c := &consumer{name: name, stalled: a.options["stalled"] != ""}
 	c.Consumer = dest.Consumer{
-		Connection: uint64(name[0]), Prefetch: a.number("prefetch", 100), Window: a.number("window", 1<<20), Local: c,
+		Connection: connection(name), Prefetch: a.number("prefetch", 100), Window: a.number("window", 1<<20), Local: c,
 		Ack: map[string]dest.AckMode{"client": dest.AckClient, "each": dest.AckIndividual}[a.options["ack"]],
+
+		Selector: s.selector(a), NoLocal: a.has("nolocal"), NackOne: a.has("nackone"), Exclusive: a.has("exclusive"), Browse: a.has("browse"),
+		Pattern: isPattern(a.to()), Viewer: a.options["viewer"], User: a.options["user"],
+	}
+	if a.has("feed") {
+		c.Declaration, c.Selector, c.NoLocal = s.declaration(name, a), nil, false
 	}
 	if !s.refused(s.table.Consume(a.to(), a.options["filter"], &c.Consumer)) {
 		s.consumers[name] = c
@@ -233,6 +249,9 @@ func (s *stage) write(c *consumer) {
 
 func (s *stage) join(name string, a arguments) {
 	j := dest.Join{Name: a.to(), Filter: a.options["filter"], Place: a.number("place", 0), Last: a.number("last", math.MaxInt)}
+	if j.Pattern, j.Viewer, j.Selector = isPattern(j.Name), a.options["viewer"], s.selector(a); a.has("nolocal") {
+		j.Except = connection(name)
+	}
 	if since := a.options["since"]; since != "" {
 		j.From = s.ids[since] + 1
 	}
@@ -259,7 +278,7 @@ func (s *stage) wait(span time.Duration) {
 }
 
 func (s *stage) carryOut() {
-	for e := &s.table.Effects; len(e.Broadcasts)+len(e.Served)+len(e.DeadLetters) > 0; {
+	for e := &s.table.Effects; len(e.Broadcasts)+len(e.Served)+len(e.DeadLetters)+len(e.Due) > 0; {
 		effects := *e
 		*e = dest.Effects{}
 		for _, cast := range effects.Broadcasts {
@@ -270,6 +289,7 @@ func (s *stage) carryOut() {
 			c, msgs := served.Local.(*consumer), served.Take()
 			s.deliver(c.name, msgs)
 			for _, m := range msgs {
+				s.ids[c.name+":"+string(m.Frame().Body)] = m.ID
 				c.messages, c.bytes = c.messages+1, c.bytes+len(m.Data)
 			}
 			if !c.stalled {
@@ -279,14 +299,19 @@ func (s *stage) carryOut() {
 		for _, letter := range effects.DeadLetters {
 			s.bury(letter)
 		}
+		for _, due := range effects.Due {
+			one := []dest.Message{due.Message}
+			dest.Number(one, s.nextID.Add(1)-1)
+			_, err := s.table.Publish([]byte(due.Destination), one)
+			s.refused(err)
+		}
 	}
 }
 
 func (s *stage) bury(letter dest.DeadLetter) {
 	one := []dest.Message{letter.Message}
-	dest.Number(one, s.nextID)
+	dest.Number(one, s.nextID.Add(1)-1)
 	m := one[0]
-	s.nextID++
 	f := m.Frame()
 	why, _ := f.Get("dead-reason")
 	s.ids[string(f.Body)] = m.ID
@@ -297,11 +322,16 @@ func (s *stage) bury(letter dest.DeadLetter) {
 
 func (s *stage) deliver(to string, msgs []dest.Message) {
 	for _, m := range msgs {
+		word := to + ":" + string(m.Frame().Body)
 		if m.Deliveries > 1 {
-			s.say("%s:%s#%d", to, m.Frame().Body, m.Deliveries)
-		} else {
-			s.say("%s:%s", to, m.Frame().Body)
+			word += fmt.Sprint("#", m.Deliveries)
 		}
+		for _, name := range s.shown {
+			if value, ok := m.Header(name); ok {
+				word += fmt.Sprintf(",%s=%s", name, value)
+			}
+		}
+		s.say("%s", word)
 	}
 }
 

@@ -54,15 +54,13 @@ func (t *Table) retain(p *partition, msgs []Message) {
 	for _, m := range msgs {
 		t.Work.Spend(30 + m.effort())
 		key := d.valueKey(p.filter, &m)
-		if d.values != nil && d.values.byKey[key] != nil {
-			t.dropValue(d.values.byKey[key])
-		}
+		freed := t.dropKey(d, key)
 		if bytes.Index(m.Data, []byte("\n\n")) == len(m.Data)-len("\n\n\x00") {
 			continue // an empty body only removes the value
 		}
 		m.Data = m.withLine("retained:true\n")
 		t.limitLife(d, &m)
-		if v := (&value{Message: m, of: d, key: key}); t.makeRoomForValue(v) {
+		if v := (&value{Message: m, of: d, key: key}); t.makeRoomForValue(v, freed) {
 			t.addValue(v)
 		} else {
 			t.Counts.Discarded++
@@ -80,10 +78,10 @@ func (d *destination) valueKey(filter string, m *Message) valueKey {
 	return key
 }
 
-// makeRoomForValue pays for a value, and reports whether it could. A topic does
-// not refuse its publishers, so the values that changed longest ago give way.
-func (t *Table) makeRoomForValue(v *value) bool {
-	d, freed := v.of, 0
+// makeRoomForValue pays for a value that replaces so many bytes, and reports whether it could.
+// A topic does not refuse its publishers, so the values that changed longest ago give way.
+func (t *Table) makeRoomForValue(v *value, freed int) bool {
+	d := v.of
 	for d.valuesAreFull() || !d.tryStore(size{bytes: v.cost()}) {
 		if freed >= v.cost() { // the topic does not grow, though a limit may have been lowered
 			d.account.Add(v.cost())
@@ -146,6 +144,16 @@ func (t *Table) openShelf(name string) *shelf {
 	}
 	s.topics++
 	return s
+}
+
+// dropKey is dropValue for the value with this key, if there is one. It returns what that cost.
+func (t *Table) dropKey(d *destination, key valueKey) (freed int) {
+	if d.values == nil || d.values.byKey[key] == nil {
+		return 0
+	}
+	v := d.values.byKey[key]
+	t.dropValue(v)
+	return v.cost()
 }
 
 // dropValue forgets a value. The caller must tidyValues afterwards.

@@ -108,3 +108,14 @@ func TestPatternsAgreeWithANaiveMatcher(t *testing.T) {
 		t.Error("nodes are left after every pattern has gone")
 	}
 }
+
+func TestManyHashesDoNotBacktrack(t *testing.T) {
+	var patterns Patterns[int]
+	patterns.Set(strings.Repeat("#.a.", 60)+"b", 1)
+	for last, want := range map[string]int{"b": 1, "c": 0} {
+		found := 0
+		if patterns.Match(strings.Repeat("a.", 120)+last, func(n int) { found += n }); found != want {
+			t.Errorf("a name that ends in %s matched %d times", last, found)
+		}
+	}
+}
