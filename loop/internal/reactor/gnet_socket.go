@@ -47,7 +47,15 @@ func (r *Reactor) newSocket(c gnet.Conn) *Socket {
 
 // Write offers the kernel up to 1,024 pieces, none empty, and returns how many
 // bytes it took. If that is not all, [Peer.Writable] will follow.
-func (s *Socket) Write(pieces [][]byte) (int, error) {
+func (s *Socket) Write(pieces [][]byte) (int, error) { return s.write(pieces, false) }
+
+// write is [Socket.Write]. With more, another follows at once, so the kernel
+// keeps the end of this one to fill a packet with.
+func (s *Socket) write(pieces [][]byte, more bool) (int, error) {
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if more {
+		flags |= unix.MSG_MORE
+	}
 	iovecs, size := s.r.iovecs[:0], 0
 	for _, p := range pieces {
 		iovecs = append(iovecs, unix.Iovec{Base: &p[0]})
@@ -62,11 +70,11 @@ func (s *Socket) Write(pieces [][]byte) (int, error) {
 	var errno unix.Errno
 	if len(pieces) == 1 {
 		n, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd),
-			uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(size), unix.MSG_NOSIGNAL, 0, 0)
+			uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(size), flags, 0, 0)
 	} else {
 		header := unix.Msghdr{Iov: &iovecs[0]}
 		header.SetIovlen(len(iovecs))
-		n, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL)
+		n, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&header)), flags)
 	}
 	clear(iovecs)
 

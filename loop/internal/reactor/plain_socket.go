@@ -86,6 +86,9 @@ func (s *Socket) Write(pieces [][]byte) (taken int, err error) {
 	return taken, nil
 }
 
+// write has no use for knowing that more will follow.
+func (s *Socket) write(pieces [][]byte, _ bool) (int, error) { return s.Write(pieces) }
+
 func (s *Socket) writeQueued() {
 	out := s.queued
 	if s.writing > 0 || len(out) == 0 {

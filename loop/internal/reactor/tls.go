@@ -112,7 +112,7 @@ func (t *TLSSocket) Write(pieces [][]byte) (taken int, err error) {
 	for skip := 0; len(pieces) > 0 && len(t.unsent) == 0; {
 		var plain []byte
 		plain, pieces, skip = t.r.tls.nextChunk(pieces, skip)
-		if err = t.send(plain); err != nil {
+		if err = t.send(plain, len(pieces) > 0); err != nil {
 			return taken, err
 		}
 		taken += len(plain)
@@ -152,7 +152,7 @@ func (t *TLSSocket) CloseWrite() bool {
 	return t.Socket.CloseWrite()
 }
 
-func (t *TLSSocket) send(plain []byte) error {
+func (t *TLSSocket) send(plain []byte, more bool) error {
 	t.wire.out = t.r.tls.cipherOut[:0]
 	_, err := t.conn.Write(plain)
 	cipher := t.wire.out
@@ -160,7 +160,7 @@ func (t *TLSSocket) send(plain []byte) error {
 	if err != nil {
 		return err
 	}
-	n, err := t.Socket.Write([][]byte{cipher})
+	n, err := t.write([][]byte{cipher}, more)
 	if n < len(cipher) {
 		t.unsent = bytes.Clone(cipher[n:])
 	}
