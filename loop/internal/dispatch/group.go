@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"crypto/rand"
 	"math"
 	"net"
@@ -73,6 +74,9 @@ type Hooks struct {
 	Ignored func(kind, text, setting string)
 	// Link carries the shared destinations. It is nil for a lone broker.
 	Link uplink.Link
+	// ReplyKey signs the names of temporary queues. Only a simulation sets it, so
+	// that a run repeats to the byte. If it is empty, the key is random.
+	ReplyKey string
 }
 
 // An Owner has the destinations of one loop, and takes the mail that is for them.
@@ -125,7 +129,7 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 	for _, host := range hosts {
 		wakers = append(wakers, host.Wake)
 	}
-	g.replyKey = []byte(rand.Text())
+	g.replyKey = []byte(cmp.Or(hooks.ReplyKey, rand.Text()))
 	for i, port := range mail.Connect(wakers) {
 		g.loops = append(g.loops, g.newDispatcher(hosts[i], port, route.NewReplies(g.layout, g.epoch, g.replyKey)))
 	}

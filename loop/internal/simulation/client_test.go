@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -72,7 +73,7 @@ func (w *world) join(capacity int) *client {
 func (w *world) connect(capacity int, web bool, heartBeat string) *client {
 	c := w.join(capacity)
 	if c.web = web; web {
-		c.socket.send([]byte(upgradeRequest))
+		c.socket.send([]byte(c.upgradeRequest()))
 	}
 	version := pick(w, "1.0", "1.1", "1.2", "1.2")
 	c.write(newFrame(frame.Connect, "accept-version", version, "login", "user", "passcode", "secret", "heart-beat", heartBeat))
@@ -98,7 +99,9 @@ func (c *client) writeBytes(data []byte) {
 	if c.w.story != nil {
 		c.w.tell("%v on loop %d sends %.200q", c, c.socket.host.index, data)
 	}
-	if c.web {
+	if c.deflates() && len(data) <= math.MaxUint16 {
+		data = compressed(data)
+	} else if c.web {
 		data = masked(ws.OpBinary, data)
 	}
 	c.socket.send(data)

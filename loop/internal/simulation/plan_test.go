@@ -118,7 +118,7 @@ func newPlan(r *rand.Rand) plan {
 const passwordHash = "$2a$04$5LVkdMG9oTBM3unOpYpAnO2IbYf/fGv6rUG7A27gMUrgf5yyeb1ji"
 
 var commonConfig = sync.OnceValue(func() *conf.Config {
-	text := "xtomp { server { listen 127.0.0.1:0; websockets on; pace_timeout 200ms; cluster { url nats://127.0.0.1:1; }\n"
+	text := "xtomp { server { listen 127.0.0.1:0; websockets on; websockets_compress on; pace_timeout 200ms; cluster { url nats://127.0.0.1:1; }\n"
 	for _, dir := range slices.Sorted(maps.Keys(kinds)) {
 		text += fmt.Sprintf("destination { name %s*; log_messages on; max_message_size 48k; %s }\n", dir, kinds[dir])
 	}

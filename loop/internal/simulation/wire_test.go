@@ -2,7 +2,11 @@ package simulation
 
 import (
 	"bytes"
+	"compress/flate"
 	"encoding/binary"
+	"io"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -34,6 +38,35 @@ const (
 
 const upgradeRequest = "GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
 	"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
+
+// deflates reports whether the client has agreed on compression, as half of those on WebSocket do.
+func (c *client) deflates() bool { return c.web && c.index%2 == 0 }
+
+func (c *client) upgradeRequest() string {
+	if c.deflates() {
+		return strings.TrimSuffix(upgradeRequest, "\r\n") + "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n"
+	}
+	return upgradeRequest
+}
+
+const compressedBit = 0x40
+
+// compressed returns a compressed message of one stored block, which takes no time to make.
+func compressed(data []byte) []byte {
+	n := uint16(len(data))
+	message := masked(ws.OpBinary, slices.Concat([]byte{0, byte(n), byte(n >> 8), ^byte(n), ^byte(n >> 8)}, data, []byte{0}))
+	message[0] |= compressedBit
+	return message
+}
+
+func (w *wire) inflate(payload []byte) []byte {
+	const ending = "\x00\x00\xff\xff\x01\x00\x00\xff\xff"
+	data, err := io.ReadAll(flate.NewReader(strings.NewReader(string(payload) + ending)))
+	if err != nil {
+		w.c.failf("got a message that does not inflate: %v", err)
+	}
+	return data
+}
 
 // masked returns a WebSocket frame as a client sends it.
 func masked(op ws.OpCode, payload []byte) []byte {
@@ -84,7 +117,11 @@ func (w *wire) unframe() bool {
 	}
 	payload := p[start : start+size]
 	w.pending = p[start+size:]
-	switch op := ws.OpCode(p[0] ^ 0x80); op {
+	op := ws.OpCode(p[0] ^ 0x80)
+	if op&compressedBit != 0 && w.c.deflates() {
+		op, payload = op&^compressedBit, w.inflate(payload)
+	}
+	switch op {
 	case ws.OpText, ws.OpBinary:
 		if (op == ws.OpText) != utf8.Valid(payload) {
 			w.c.failf("got opcode %d for %.80q", op, payload)

@@ -67,6 +67,7 @@ func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Mess
 		Closed:   func(report dispatch.Close) { report.Remote.(*socket).client.closed(report) },
 		Panicked: func(value any, stack []byte) { w.failf("the broker panicked: %v\n%s", value, stack) },
 		Link:     cluster,
+		ReplyKey: "key",
 		Offload: func(job func()) bool {
 			w.logins = append(w.logins, job)
 			return true
