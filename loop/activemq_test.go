@@ -20,7 +20,7 @@ func TestActiveMQNames(t *testing.T) {
 
 		publisher.Send("/topic/b.c,jobs.too.deep", "unheard")
 		publisher.Send("/topic/a,jobs.new,/topic/b.#", "each")
-		queues.Message("each", "destination:/queue/jobs.new")
+		queues.Message("each", "destination:/queue/jobs.new", "original-destination:/topic/a,jobs.new,/topic/b.#")
 		topics.Message("each", "destination:/topic/a")
 		topics.Message("each", "destination:/topic/b.#")
 		holdsOnly(b, "jobs.too.deep", "unheard")

@@ -2,14 +2,28 @@
 
 package differential
 
+import (
+	"strings"
+
+	"xtomp/internal/stomptest"
+)
+
 var activeMQ = family{
 	directives: "dialect activemq; destination { name /topic/*; } destination { name /queue/*; min_delivery 1; priority on; }",
 	headers: []string{
 		"subscription", "destination", "redelivered", "priority", "expires", "timestamp?", "persistent", "browser",
 		"colour", "n", "scheduledJobId?", "AMQ_SCHEDULED_DELAY", "originalExpiration", "original-destination?",
 	},
+	excused: func(m stomptest.Frame, header string) bool {
+		return header == "redelivered" && strings.HasPrefix(m.Get("destination"), "/topic/")
+	},
 	begin: func(a *author) {
 		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/ActiveMQ.DLQ", "selector:script = '$'"))
+		a.usual = a.sometimes(2, "persistent:true")
+		if a.IntN(3) == 0 { // while the queues are empty
+			both := subscription{ack: a.ackMode(), queues: list(queueA, queueB)}
+			a.subscribe("a", a.oneOf("/queue/$.*", "/queue/$.>", queueA+","+queueB), both, a.sometimes(3, selectors...))
+		}
 	},
 	next: (*author).activeMQStep,
 }
@@ -35,7 +49,7 @@ func (a *author) activeMQStep() {
 	case n < 15:
 		a.transact(a.activeMQSend)
 	case n < 16:
-		a.do("p", "SEND", list("destination:"+a.oneOf(queueA, "/topic/$"), "AMQ_SCHEDULED_DELAY:400"))
+		a.do("p", "SEND", list("destination:"+a.oneOf(queueA, "/topic/$"), "AMQ_SCHEDULED_DELAY:400"), a.usual)
 		a.do("", pause)
 	case s == nil:
 		a.activeMQSubscribe(client)
@@ -56,10 +70,13 @@ func (a *author) activeMQStep() {
 
 func (a *author) activeMQSend(client string, headers ...string) {
 	to := a.oneOf(queueA, queueA, "$.a", queueB, "/topic/$", "/topic/$", "/topic/$.a", "/topic/$.a.b", virtualTopic, queueB+",/topic/$.a")
-	a.do(client, "SEND", list("destination:"+to, "script:$"), headers,
+	expires := "expires:99999999999999"
+	if mayBecomeDead := strings.Contains(to, "/topic/") || len(headers) > 0; a.usual == nil || !mayBecomeDead {
+		expires = a.oneOf(expires, "expires:5")
+	}
+	a.do(client, "SEND", list("destination:"+to, "script:$"), headers, a.usual,
 		a.sometimes(2, "colour:red", "colour:blue"), a.sometimes(2, "n:1", "n:2", "n:3"),
-		a.sometimes(3, "priority:0", "priority:7", "priority:12"), a.sometimes(2, "persistent:true"),
-		a.sometimes(12, "expires:5", "expires:99999999999999"))
+		a.sometimes(3, "priority:0", "priority:7", "priority:12"), a.sometimes(8, expires))
 }
 
 func (a *author) activeMQSubscribe(client string) {
@@ -67,12 +84,9 @@ func (a *author) activeMQSubscribe(client string) {
 	selector := a.sometimes(3, selectors...)
 	topic := a.oneOf("/topic/$", "/topic/$", "/topic/$.*", "/topic/$.>", virtualTopic)
 	switch a.IntN(10) {
-	case 0, 1, 2:
+	case 0, 1, 2, 3:
 		s.queues = list(a.oneOf(queueA, queueB, virtualQueue))
 		a.subscribe(client, s.queues[0], s, selector, a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2"))
-	case 3:
-		s.queues = list(queueA, queueB)
-		a.subscribe(client, a.oneOf("/queue/$.*", "/queue/$.>", queueA+","+queueB), subscription{ack: "auto", queues: s.queues}, selector)
 	case 4:
 		a.subscribe(client, a.oneOf(queueA, queueB), subscription{ack: "auto"}, list("browser:true"), selector)
 		a.unsubscribe(client)

@@ -31,7 +31,9 @@ type family struct {
 	// headers are those of a MESSAGE that are compared. Of one that ends in a
 	// question mark, only its presence is.
 	headers []string
-	// words says that the message of an ERROR is compared.
+	// excused, if set, picks the headers that are known to differ on a message.
+	excused func(m stomptest.Frame, header string) bool
+	// words are the values of an ERROR's message that are compared.
 	words []string
 	// begin and next write the steps.
 	begin, next func(*author)

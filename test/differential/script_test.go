@@ -26,6 +26,8 @@ type author struct {
 	*rand.Rand
 	steps []step
 	subs  map[string]*subscription // by client
+	// usual are the headers that every SEND has.
+	usual []string
 	// arguments are those that each queue is usually declared with.
 	arguments map[string][]string
 }

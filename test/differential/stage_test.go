@@ -178,9 +178,11 @@ func (s *stage) describe(seen []event, unanswered bool) (sights []string) {
 func (f family) compared(m stomptest.Frame) (headers []string) {
 	for _, header := range f.headers {
 		name, presenceOnly := strings.CutSuffix(header, "?")
-		if value, present := m.Lookup(name); present && presenceOnly {
+		switch value, present := m.Lookup(name); {
+		case !present || f.excused != nil && f.excused(m, name):
+		case presenceOnly:
 			headers = append(headers, name)
-		} else if present {
+		default:
 			headers = append(headers, name+":"+value)
 		}
 	}

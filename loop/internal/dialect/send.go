@@ -99,6 +99,9 @@ var (
 // where they give way to the sender's own.
 func (r *reader) stamp(now time.Time) {
 	f := r.frame
+	if name, _ := f.Get("destination"); bytes.ContainsRune(bytes.Trim(name, ","), ',') {
+		set(f, "original-destination", string(name))
+	}
 	if text, present := f.Get("priority"); present {
 		n, err := strconv.ParseInt(string(text), 10, 32)
 		if err != nil {

@@ -41,15 +41,18 @@ func (s *Settings) CheckWriteAll(c Client, name string) *limits.Error {
 		}
 		return s.CheckWrite(c, r, []byte(name))
 	}
-	// Only a rule's own star matches a star, and that would match anything else too.
-	starred := []byte(strings.NewReplacer(".#", "*", "#.", "*", "#", "*").Replace(name))
 	for r := range s.Under([]byte(name)) {
-		if err := s.CheckWrite(c, r, starred); err != nil {
+		if err := s.CheckWrite(c, r, []byte(starred.Replace(name))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// starred respells a pattern so that a rule matches it only if the rule matches
+// every name that the pattern does. That holds because only a rule's own star
+// can match a star, and it would match any other text too.
+var starred = strings.NewReplacer(".#", "*", "#.", "*", "#", "*", ">", "*")
 
 // CheckTemp says why a client may not use a temporary destination of its own, if it may not.
 func (s *Settings) CheckTemp(c Client, temp []byte) *limits.Error {
@@ -87,8 +90,17 @@ func (c Client) Viewer() Viewer {
 	return Viewer{identity: *c.Identity, known: true, web: c.Web}
 }
 
-// MayView reports whether a wildcard shows a topic to a viewer.
+// MayView reports whether a wildcard shows a topic to a viewer. Given a pattern,
+// it reports whether the viewer is shown all that the pattern can match.
 func (s *Settings) MayView(v Viewer, name string) bool {
+	if names.Wildcard([]byte(name)) >= 0 {
+		for r := range s.Under([]byte(name)) {
+			if v.web && r.WebReadBlock {
+				return false
+			}
+		}
+		return s.Policy.MayRead(v.who(), starred.Replace(name))
+	}
 	r := s.Lookup([]byte(name))
 	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(v.who(), name)
 }
