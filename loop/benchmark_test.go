@@ -1,12 +1,14 @@
 package loop_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -115,6 +117,30 @@ func BenchmarkFilteredTopic(b *testing.B) {
 					if f, err := subscriber.Read(); f.Body != "x" {
 						b.Fatal(f, err)
 					}
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/message")
+		})
+	}
+}
+
+// One publisher and one subscriber are the worst case for faults, since nothing
+// spreads the cost of judging a frame. The clients do as little as they can.
+func BenchmarkFaultsThatDoNotMatch(b *testing.B) {
+	const others = "fault { on send; destination /other*; do drop; } fault { on deliver; destination /other*; do drop; }"
+	for _, c := range [][2]string{{"off", ""}, {"on", "faults on;"}, {"rules", "faults on;" + others}, {"record", "faults on; record 1000;"}} {
+		b.Run(c[0], func(b *testing.B) {
+			const batch = 2000
+			broker := stomptest.Start(b, c[1])
+			publisher, subscriber := broker.Connect(), broker.Connect().Subscribe("0", "memtop")
+			frames, buf := strings.Repeat(stomptest.Send("memtop", strings.Repeat("x", 128)), batch), make([]byte, 1<<20)
+			stomptest.Must(b, subscriber.Conn.SetReadDeadline(time.Time{}))
+			for b.Loop() {
+				publisher.Write(frames)
+				for left := batch; left > 0; {
+					n, err := subscriber.Conn.Read(buf)
+					stomptest.Must(b, err)
+					left -= bytes.Count(buf[:n], []byte{0})
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/message")

@@ -208,6 +208,20 @@ func TestAFaultOnAckKnowsTheMessagesDestination(t *testing.T) {
 	other.Message("new")
 }
 
+func TestANewRuleHitsAClientThatWasSpared(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "faults on; fault { on send; destination memq; after 1; do error; }")
+	c, other := b.Connect(), b.Connect()
+	c.SendEach("memtop", "1", "2")
+	other.Write(stomptest.Send("memtop", "1"), stomptest.Send("memtop", "2"), stomptest.Send("memq", "1"), stomptest.Send("memq", "2"))
+	other.Refused("general")
+
+	_, err := b.AddFault(conf.Fault{On: "send", Do: "error", Word: "blocked"})
+	stomptest.Must(t, err)
+	c.Write(stomptest.Send("memtop", "3"))
+	c.Refused("blocked")
+}
+
 func TestASeedGivesTheSameHits(t *testing.T) {
 	t.Parallel()
 	survivors := func(seed int) (bodies []string) {

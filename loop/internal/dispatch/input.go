@@ -76,7 +76,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 	if p == nil {
 		p = d.parser
 	}
-	d.reader, d.readSize = c, len(in)
+	d.reader, d.readSize, d.target.ignored = c, len(in), false
 	untilSpent := d.meter.Spent() + work.Slice/2
 	for len(in) > 0 && c.state < ending && c.state != loggingIn && w.parked == nil && w.committing == nil {
 		if d.meter.Spent() >= untilSpent {
@@ -148,7 +148,7 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 		id, _ = f.Get("receipt")
 		err = cmp.Or(err, route.CheckLength("receipt", id))
 	}
-	if err == nil && c.screened {
+	if err == nil && c.screens() {
 		err = c.handleScreened(f, &has)
 	} else if err == nil {
 		err = c.handle(f, has)

@@ -33,20 +33,30 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Pass        Verdict = iota
-	Wait                // it and those behind it wait for [Conn.Retry]
-	Drop                // it has no effect and no receipt
-	Unreceipted         // it has its effect and no receipt
+	Ignore      Verdict = iota // it is handled as usual, without Handled, as are the read's next SENDs to its destination
+	Pass                       // it is handled as usual
+	Wait                       // it and those behind it wait for [Conn.Retry]
+	Drop                       // it has no effect and no receipt
+	Unreceipted                // it has its effect and no receipt
 )
 
 // SetScreen must come before any input.
 func (c *Conn) SetScreen(s Screen) { c.screened, c.needExtra().screen = true, s }
+
+// atTarget reports whether the frame at hand is a SEND to the loop's target.
+func (c *Conn) atTarget() bool { return c.d.target.sender == c.id && c.d.target.seq == c.seq }
+
+// screens reports whether a screen must see the frame at hand.
+func (c *Conn) screens() bool { return c.screened && (!c.d.target.ignored || !c.atTarget()) }
 
 // handleScreened is handle for a connection with a screen. It may withdraw the frame's receipt.
 func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
 	screen := c.extra.screen
 	verdict, err := screen.Admit(f)
 	switch verdict {
+	case Ignore:
+		c.d.target.ignored = c.atTarget()
+		return c.handle(f, *has)
 	case Wait:
 		return errWait
 	case Pass, Unreceipted:

@@ -24,6 +24,8 @@ type target struct {
 	plain bool
 	// bare says that the declaration is that of a frame with no arguments.
 	bare bool
+	// ignored says that the sender's screen has no interest in it, for the rest of this read.
+	ignored bool
 }
 
 // resolve returns the target of the SEND that is frame seq, valid until the next call.
@@ -53,7 +55,7 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	if err != nil {
 		return nil, err
 	}
-	to.sender, to.since, to.seq = c.id, seq, seq
+	to.sender, to.since, to.seq, to.ignored = c.id, seq, seq, false
 	r := to.Route
 	to.plain = !d.dialect.Foreign && d.settings.SenderHeader == "" && !r.Filter && r.DedupWindow == 0 && to.Kind != route.Token
 	return to, nil

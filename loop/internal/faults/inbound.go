@@ -130,29 +130,36 @@ func eventOf(command frame.Command) (on event, ok bool) {
 // Admit implements [dispatch.Screen].
 func (e *Edge) Admit(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 	in := &e.in
-	if !in.judged {
-		on, ok := eventOf(f.Command)
-		if ok && on == onConnect {
-			login, _ := f.Get("login")
-			e.login = string(login[:min(len(login), limits.NameCeiling)])
-		}
-		ruled := ok && len(e.layer.Rules.on(on)) > 0
-		if !ruled && !e.layer.Recorder.On() {
-			return dispatch.Pass, nil
-		}
-		e.noteDestination(f)
-		if ruled {
-			in.plan = e.layer.Rules.plan(on, in.destination, e.user())
-		}
-		if in.plan == (plan{}) && !e.layer.Recorder.On() {
-			return dispatch.Pass, nil
-		}
-		in.judged, in.waiting, in.due = true, true, 0
-		if in.plan.delay > 0 || in.plan.rate > 0 {
-			in.free = max(in.free, in.arrived+in.plan.delay) + in.plan.transit(sizeOf(f))
-			in.due = in.free
-		}
+	if in.judged {
+		return e.carryOut(f)
 	}
+	on, ruled := eventOf(f.Command)
+	if ruled && on == onConnect {
+		login, _ := f.Get("login")
+		e.login = string(login[:min(len(login), limits.NameCeiling)])
+	}
+	ruled = ruled && len(e.layer.Rules.on(on)) > 0
+	recording := e.layer.Recorder.On()
+	if ruled || recording {
+		e.noteDestination(f)
+	}
+	if ruled {
+		in.plan = e.layer.Rules.plan(on, in.destination, e.user())
+	}
+	if !in.plan.matched && !recording {
+		return dispatch.Ignore, nil
+	}
+	in.judged, in.waiting, in.due = true, true, 0
+	if in.plan.delay > 0 || in.plan.rate > 0 {
+		in.free = max(in.free, in.arrived+in.plan.delay) + in.plan.transit(sizeOf(f))
+		in.due = in.free
+	}
+	return e.carryOut(f)
+}
+
+// carryOut takes the next step of the plan for the frame at hand.
+func (e *Edge) carryOut(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
+	in := &e.in
 	if in.waiting {
 		if in.due != 0 && e.waitsFor(in.due) {
 			_ = e.regulate() // without it, delays only add up
@@ -183,10 +190,8 @@ func (e *Edge) Admit(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 // Handled implements [dispatch.Screen].
 func (e *Edge) Handled() (again bool) {
 	in := &e.in
-	if in.judged {
-		again = in.plan.effect() == "duplicate"
-		in.judged, in.plan = again, plan{}
-	}
+	again = in.plan.effect() == "duplicate"
+	in.judged, in.plan = again, plan{}
 	return again
 }
 

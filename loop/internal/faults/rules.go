@@ -162,9 +162,10 @@ func (s *Rules) on(e event) []*Rule {
 
 // A plan is what the rules do to one frame. The zero plan leaves it alone.
 type plan struct {
-	delay time.Duration
-	rate  int   // in bytes a second, or 0 for no throttle
-	rule  *Rule // the one whose effect follows the wait, or nil
+	matched bool // some rule did, whether or not it hit
+	delay   time.Duration
+	rate    int   // in bytes a second, or 0 for no throttle
+	rule    *Rule // the one whose effect follows the wait, or nil
 }
 
 // plan tries the rules in order. Delays add up, and the lowest rate counts. Any
@@ -175,6 +176,7 @@ func (s *Rules) plan(on event, destination, user string) (p plan) {
 		if !r.matches(destination, user) {
 			continue
 		}
+		p.matched = true
 		hit, delay := r.roll()
 		switch {
 		case !hit:
