@@ -73,7 +73,7 @@ func TestSessionEndsWithItsToken(t *testing.T) {
 }
 
 func TestRenewalChangesRights(t *testing.T) {
-	withEachLoopCount(t, jwtBlock, func(t *testing.T, b *stomptest.Broker) {
+	withEachLoopCount(t, jwtBlock, func(_ *testing.T, b *stomptest.Broker) {
 		publisher := b.Connect("passcode:" + signedJWT(nil))
 		c := b.Connect("passcode:"+signedJWT(may("/topic/a"))).Subscribe("0", "/topic/*")
 		for _, readable := range []string{"/topic/a", "/topic/b", "/topic/a"} {

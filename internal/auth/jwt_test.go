@@ -249,7 +249,7 @@ func TestRotation(t *testing.T) {
 }
 
 func TestUnknownKeysCauseFewFetches(t *testing.T) {
-	withKeyServer(t, func(t *testing.T, v *Verifier, server *keyServer, first string) {
+	withKeyServer(t, func(t *testing.T, v *Verifier, server *keyServer, _ string) {
 		forged, start := sign("EdDSA", newEdKey(), fields{"kid": "unknown"}, nil), time.Now()
 		for range 200 {
 			expect(t, v, forged, "no key")

@@ -17,8 +17,11 @@ import (
 // flushMark ends every flush of a deflate stream. RFC 7692 leaves it off the wire.
 const flushMark = "\x00\x00\xff\xff"
 
-// StoredOverhead is the length of what begins a stored block, and MaxStored is the most that one holds.
-const StoredOverhead, MaxStored = 5, math.MaxUint16
+// The sizes of a stored block.
+const (
+	StoredOverhead = 5              // what begins it
+	MaxStored      = math.MaxUint16 // the most that it holds
+)
 
 // AppendCompressedHeader is [AppendHeader] for a compressed message. The caller
 // adds so many stored bytes, and then so many that a [Compressor] made.

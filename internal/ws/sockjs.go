@@ -22,7 +22,8 @@ const (
 	// SockJSBeatInterval is how often SockJS's own servers send it.
 	SockJSBeatInterval = 25 * time.Second
 	// SockJSStart and SockJSEnd go around the result of [AppendEscaped].
-	SockJSStart, SockJSEnd = `a["`, `"]`
+	SockJSStart = `a["`
+	SockJSEnd   = `"]`
 )
 
 // An endpoint is what a path means to SockJS.
