@@ -71,7 +71,7 @@ func (s *stage) selector(a arguments) *selector.Selector {
 func (s *stage) declaration(by string, a arguments) *dest.Declaration {
 	d := &dest.Declaration{
 		Name: a.to(), Connection: connection(by), User: a.options["user"],
-		Exclusive: a.has("locked"), Private: a.has("user"), AutoDelete: a.has("auto"), Sole: a.has("sole"),
+		Exclusive: a.has("locked"), Private: a.has("user"), AutoDelete: a.has("auto"), Sole: a.has("sole"), OnlyAgrees: a.has("agrees"),
 		Arguments: dest.Arguments{
 			MaxPriority: a.number("priorities", 0), MaxLength: a.number("length", 0),
 			Expiry: a.span("ttl"), IdleExpiry: a.span("idle"), DeadLetter: a.options["dead"],

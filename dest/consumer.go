@@ -130,7 +130,7 @@ func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
 	if d.declared == nil {
 		return nil
 	}
-	return cmp.Or(d.checkLock(c.Connection), d.checkUser(c.User), t.checkFeeds(d, c.Viewer))
+	return cmp.Or(d.checkLock(c.Connection), d.checkUser(c.User), t.checkFeeds(d, c.Viewer, c.feed()))
 }
 
 // Recheck gives a consumer a new viewer, and says why it may no longer consume, if so.

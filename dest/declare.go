@@ -16,7 +16,7 @@ type Declaration struct {
 	// Name names the queue.
 	Name string
 	// Like, if set, makes it a subscription queue: it takes its limits from the
-	// rule for this topic or pattern, and Name need not have one.
+	// rule for this topic or pattern. If Name has a rule too, the stricter limits hold.
 	Like string
 	// Arguments are fixed by the queue's first declaration. Later ones must agree,
 	// unless their connection has lately made one that did.
@@ -36,6 +36,9 @@ type Declaration struct {
 	// Sole allows it one consumer and one feed. Another feed starts it afresh,
 	// as another selector for the same topic does with any queue.
 	Sole bool
+	// OnlyAgrees is for a client who may not read the queue, and so must not decide
+	// what becomes of its messages. Its declaration cannot be the first.
+	OnlyAgrees bool
 }
 
 // Arguments are a queue's own settings. Zero leaves each to the queue's rule,
@@ -89,7 +92,7 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 			if d.subscribers > 0 {
 				return nil, limits.Blocked.Errorf("%q has subscribers with another selector", d.name)
 			}
-			if err := t.checkFeeds(d, want.Feed.Viewer); err != nil && !d.declared.Private {
+			if err := t.checkFeeds(d, want.Feed.Viewer, want.Feed); err != nil && !d.declared.Private {
 				return nil, err
 			}
 			t.deleteQueue(d)
@@ -103,9 +106,7 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 		}
 	}
 	if want.Feed != nil {
-		if err = t.mayAddFeed(d, want.Feed); err == nil {
-			err = t.bindFeed(d, want)
-		}
+		err = t.addFeed(d, want)
 	}
 	if err != nil && isNew {
 		t.deleteQueue(d)
@@ -162,10 +163,12 @@ func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *l
 	}
 	rule := t.ruleFor(want.Name, have)
 	switch {
+	case want.OnlyAgrees:
+		return nil, limits.Blocked.Errorf("declaring %q with these arguments needs the right to read it", want.Name)
 	case rule == nil:
 		return nil, unknown(cmp.Or(want.Like, want.Name))
-	case !rule.Queue || own != nil && own.Borrowed || rule.FilterHeader != "" && want.Feed != nil:
-		return nil, limits.Syntax.Errorf("%q is a topic, or shared or filtered, so it cannot be a queue with arguments or a feed", want.Name)
+	case !rule.Queue || own != nil && own.Borrowed:
+		return nil, limits.Syntax.Errorf("%q is a topic or is shared, so it cannot be a queue with arguments or a feed", want.Name)
 	case d != nil && want.Exclusive && d.subscribers+d.depth > 0:
 		return nil, limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
 	case d != nil && d.subscribers+d.depth > 0: // what others have there is not the newcomer's to keep or delete
@@ -196,28 +199,25 @@ var patternRule = Rule{MaxMessages: 100_000}
 
 // ruleFor returns the rule of a destination, which may have been declared, or nil if it has none.
 func (t *Table) ruleFor(name string, have *declared) *Rule {
-	if have == nil {
-		return t.Rule([]byte(name))
+	own := t.Rule([]byte(name))
+	if have == nil || own == nil && have.Like == "" {
+		return own
 	}
-	base := t.Rule([]byte(cmp.Or(have.Like, name)))
-	if base == nil && names.Wildcard([]byte(have.Like)) >= 0 {
-		base = &patternRule
+	r, args := Rule{Queue: true, Template: true}, &have.Arguments
+	if own != nil && (own.Queue || have.Like == "") {
+		r = *own
 	}
-	if base == nil {
-		return nil
-	}
-	r, args := *base, &have.Arguments
-	if have.Like != "" {
-		r = Rule{
-			Queue: true, Template: true, Priority: r.Priority,
-			MaxMessages: r.MaxMessages, MaxBytes: r.MaxBytes, MaxDeliveries: r.MaxDeliveries,
-			Expiry: r.Expiry, IdleExpiry: r.IdleExpiry, DeadLetter: r.DeadLetter,
-		}
-		if own := t.Rule([]byte(name)); own != nil && own.Queue {
-			r.tighten(own)
-		}
-	} else if !r.Template {
+	if !r.Template {
 		r.IdleExpiry = 0 // it is only for templates
+	}
+	if have.Like != "" {
+		like := t.Rule([]byte(have.Like))
+		if like == nil && names.Wildcard([]byte(have.Like)) < 0 {
+			return nil
+		}
+		like = cmp.Or(like, &patternRule)
+		r.tighten(like)
+		r.DeadLetter = cmp.Or(like.DeadLetter, r.DeadLetter)
 	}
 	expiry := args.Expiry
 	if expiry < 0 {
@@ -285,7 +285,7 @@ func (t *Table) deleteQueue(d *destination) {
 		t.Leave(f.audience)
 	}
 	have.feeds = nil
-	if own := t.Rule([]byte(d.name)); own != nil && !own.Template && have.Like == "" {
+	if own := t.Rule([]byte(d.name)); own != nil && !own.Template {
 		t.Declare(d.name) // a configured queue starts again
 	}
 	t.jobs.Start(t.Work, func() bool {

@@ -125,7 +125,7 @@ func TestAVirtualTopicReaddressesItsCopies(t *testing.T) {
 
 func TestAQueueIsNoWayRoundTheAccessRules(t *testing.T) {
 	s := newBroker(t, topic)
-	s.table.MayRead = func(viewer any, name string) bool { return name != "secret" || viewer == "ann" }
+	s.table.MayRead = func(viewer any, name string) bool { return name != "secret" && name != "#" || viewer == "ann" }
 	s.play(`
 		consume A to=q1 feed=secret viewer=ann
 		consume B to=q1 viewer=bob           -> blocked
@@ -224,4 +224,58 @@ func TestBuryDecidesWhereADeadLetterGoes(t *testing.T) {
 		send b life=1s keep=yes
 		wait 1s           -> graveyard:b(expired)
 		peek to=graveyard -> waiting:b,from=d`).end()
+}
+
+func TestViewersShareAPatternOnlyIfNoneWouldSeeTooMuch(t *testing.T) {
+	s := newBroker(t, topic)
+	s.table.MayRead = func(viewer any, name string) bool { return viewer != "guest" || name == "open" }
+	s.play(`
+		consume G to=sub feed=# viewer=guest
+		consume A to=sub feed=# viewer=ann -> blocked
+		send a to=secret
+		cancel G
+		consume A to=sub feed=# viewer=ann
+		consume B to=sub feed=# viewer=bob
+		consume H to=sub feed=# viewer=guest -> blocked
+		send b c to=secret                   -> A:b B:c`).end()
+}
+
+func TestViewersShareAFilterThatEachHasAskedFor(t *testing.T) {
+	s := newBroker(t, dest.Rule{FilterHeader: "k"})
+	s.table.MayRead = func(any, string) bool { return true }
+	s.play(`
+		consume A to=q feed=d filter=1 viewer=ann
+		consume B to=q feed=d filter=1 viewer=bob
+		consume C to=q feed=d filter=2 viewer=cy -> blocked
+		consume C to=q viewer=cy                 -> blocked`).end()
+}
+
+func TestANewFeedStartsWithTheLatestValues(t *testing.T) {
+	newBroker(t, dest.Rule{LastValueHeader: "k"}).play(`
+		show retained
+		send a k=1
+		send b k=2
+		consume X to=sub feed=d           -> X:a,retained=true X:b,retained=true
+		consume Y to=sub feed=d
+		consume Z to=two feed=# where=k=2 -> Z:b,retained=true
+		send c k=1                        -> X:c`).end()
+}
+
+func TestADeclarationThatOnlyAgreesCannotBeTheFirst(t *testing.T) {
+	play(t, queue, `
+		declare X dead=mine agrees=yes -> blocked
+		exists                         -> false
+		declare Y dead=mine
+		declare X dead=mine agrees=yes`)
+}
+
+func TestAFedQueueKeepsItsOwnRuleUnderTheTopicsLimits(t *testing.T) {
+	s := newStage(t, dest.Rule{MaxMessages: 2})
+	s.rules.Add("q.*", &dest.Rule{Queue: true, Template: true, Priority: true, MaxMessages: 9})
+	s.play(`
+		declare to=q.a feed=d
+		declare to=sub feed=d
+		send a b
+		send c priority=9
+		consume X to=# -> X:c X:b`).end()
 }

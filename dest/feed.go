@@ -14,8 +14,9 @@ import (
 )
 
 // A Feed binds a queue to a topic of the same table. The queue gets a copy of
-// each message, with an id of its own. It never refuses one: if it is full, it
-// gives up on its oldest, and its next delivery has the header dropped.
+// each latest value and then of each message, with an id of its own. It never
+// refuses one: if it is full, it gives up on its oldest, and its next delivery has
+// the header dropped.
 type Feed struct {
 	// Topic, Filter, Pattern, Viewer and Selector are those of a [Join].
 	Topic, Filter string
@@ -40,6 +41,10 @@ const mostFeeds = 1024
 
 func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) }
 
+func (f *Feed) join() *Join {
+	return &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
+}
+
 // find returns the index of the feed that brings the same messages, or -1.
 func (have *declared) find(want *Feed) int {
 	return slices.IndexFunc(have.feeds, func(f *feed) bool {
@@ -54,11 +59,11 @@ func (have *declared) isReplacedBy(want *Feed) bool {
 
 // bindFeed binds a queue to a topic, in place of an equal feed, whose viewer and connection may be past.
 func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
+	if d.rule.FilterHeader != "" {
+		return limits.Syntax.Errorf("%q has a filter, so no topic can feed it", d.name)
+	}
 	have, f := d.declared, &feed{Feed: *want.Feed, queue: d}
 	i := have.find(&f.Feed)
-	if i >= 0 && !f.NoLocal && (!f.Pattern || f.Viewer == have.feeds[i].Viewer) {
-		return nil
-	}
 	if i < 0 && len(have.feeds) >= mostFeeds {
 		return limits.SubscriptionsFull.Errorf("%q has the %d feeds that one queue may have", d.name, mostFeeds)
 	}
@@ -69,7 +74,7 @@ func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 		t.Leave(have.feeds[i].audience)
 		have.feeds = slices.Delete(have.feeds, i, i+1)
 	}
-	j := &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
+	j := f.join()
 	if f.NoLocal {
 		j.Except = want.Connection
 	}
@@ -83,38 +88,83 @@ func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 	return nil
 }
 
-// mayAddFeed keeps a shared queue from being a way round the access rules: the
-// newcomer must be allowed its feeds, and its consumers the new one.
-func (t *Table) mayAddFeed(d *destination, f *Feed) *limits.Error {
-	if q := d.only.queue; q != nil && d.declared.find(f) < 0 {
-		for s := range q.seats.All {
-			if c := s.consumer; !c.Pattern && !t.mayBeFed(d, f, c.Viewer) {
-				return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.name, f.Topic)
-			}
+// addFeed is bindFeed for a client. It keeps a shared queue from being a way round the
+// access rules: the newcomer must be allowed its feeds, and its consumers the new one.
+func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
+	f, i := want.Feed, d.declared.find(want.Feed)
+	if err := t.checkFeeds(d, f.Viewer, f); err != nil {
+		return err
+	}
+	if i >= 0 && !f.NoLocal && !t.widens(f, &d.declared.feeds[i].Feed) {
+		return nil
+	}
+	for s := range d.only.openQueue().seats.All {
+		if c := s.consumer; !c.Pattern && !t.mayBeFed(d, f, c.Viewer, c.feed()) {
+			return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.name, f.Topic)
 		}
 	}
-	return t.checkFeeds(d, f.Viewer)
+	err := t.bindFeed(d, want)
+	if err == nil && i < 0 {
+		t.feedValues(d.declared.feeds[len(d.declared.feeds)-1])
+	}
+	return err
 }
 
-func (t *Table) checkFeeds(d *destination, viewer any) *limits.Error {
+// widens reports whether a feed's viewer may be shown more than that of an equal one.
+func (t *Table) widens(f, old *Feed) bool {
+	return f.Pattern && f.Viewer != old.Viewer && !t.mayRead(old.Viewer, old.Topic)
+}
+
+// feed returns the feed that the consumer asked for, or nil.
+func (c *Consumer) feed() *Feed {
+	if c.Declaration == nil {
+		return nil
+	}
+	return c.Declaration.Feed
+}
+
+func (t *Table) checkFeeds(d *destination, viewer any, asked *Feed) *limits.Error {
 	for _, f := range d.declared.feeds {
-		if !t.mayBeFed(d, &f.Feed, viewer) {
+		if !t.mayBeFed(d, &f.Feed, viewer, asked) {
 			return limits.Blocked.Errorf("%q has messages from %q, which this client may not read", d.name, f.Topic)
 		}
 	}
 	return nil
 }
 
-// mayBeFed reports whether a viewer may have what a feed brings. What a pattern or
-// a filter lets through can depend on who asked for it, so that is only for them.
-func (t *Table) mayBeFed(d *destination, f *Feed, viewer any) bool {
-	if viewer == nil || t.MayRead == nil {
+// mayBeFed reports whether a viewer may have what a feed brings. The table cannot
+// judge the right to a filter value, so it relies on the feed that the viewer asked for.
+func (t *Table) mayBeFed(d *destination, f *Feed, viewer any, asked *Feed) bool {
+	own := viewer == f.Viewer || d.declared.Private
+	switch {
+	case viewer == nil || t.MayRead == nil || f.Pattern && own:
 		return true
-	}
-	if (f.Pattern || f.Filter != "") && viewer != f.Viewer && !d.declared.Private {
+	case f.Filter != "" && !own && (asked == nil || asked.Topic != f.Topic || asked.Filter != f.Filter):
 		return false
+	default:
+		return t.mayRead(viewer, f.Topic)
 	}
-	return f.Pattern || t.mayRead(viewer, f.Topic)
+}
+
+// feedValues gives a new feed the latest values, as a job. One that changes
+// meanwhile is passed over, since the feed has had it live.
+func (t *Table) feedValues(f *feed) {
+	search := t.searchValues(f.join(), t.byName[f.Topic])
+	if search == nil {
+		return
+	}
+	end := t.IDs.Load()
+	t.jobs.Start(t.Work, func() bool {
+		v, ok := search.walk.Next()
+		if !ok || f.queue.gone {
+			search.walk.Close()
+			return false
+		}
+		if t.Work.Spend(5); v.ID < end && search.wants(v) {
+			t.feed(f, &v.Message)
+		}
+		return true
+	})
 }
 
 // unfed is the queues that have yet to get their copies of one message.

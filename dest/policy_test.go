@@ -191,3 +191,14 @@ func TestSelectorsPickATopicsMessages(t *testing.T) {
 		join S where=n=2 since=a -> S:c`)
 	play(t, dest.Rule{Hold: 1}, `join X where=n=1 -> syntax`)
 }
+
+func TestAWithheldMessageReturnsWhateverTheAckMode(t *testing.T) {
+	for _, mode := range []string{"auto", "client", "each"} {
+		play(t, queue, `
+			consume X stalled=yes ack=`+mode+`
+			send a b c   -> X:a X:b X:c
+			withhold X b -> X:b#2
+			withhold X b
+			wait 10ms    -> X:b#3`)
+	}
+}

@@ -63,9 +63,8 @@ func (r *Rule) stores(subscribers int) bool {
 	return (r.Queue || subscribers < r.Hold) && (subscribers > 0 || !r.DropUnheard)
 }
 
-// tighten gives r the stricter of its limits and another rule's.
+// tighten gives r the stricter of its limits on messages and another rule's.
 func (r *Rule) tighten(other *Rule) {
-	lower(&r.MaxSubscribers, other.MaxSubscribers)
 	lower(&r.MaxMessages, other.MaxMessages)
 	lower(&r.MaxBytes, other.MaxBytes)
 	lower(&r.MaxDeliveries, other.MaxDeliveries)

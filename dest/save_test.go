@@ -201,3 +201,11 @@ func FuzzRestore(f *testing.F) {
 		s.save()
 	})
 }
+
+func TestATableThatWasNotSavedReportsAGap(t *testing.T) {
+	s := newStage(t, topic).play(`join X`)
+	s.table.Forget(9)
+	s.play(`
+		join Y since=a          -> gap
+		join Z since=a to=other -> gap`).end()
+}

@@ -177,6 +177,8 @@ func (s *stage) do(verb string, a arguments) {
 			moved = append(moved, slices.Contains(a.words, string(m.Frame().Body)))
 		}
 		t.Settle(s.withdrawn, moved)
+	case "withhold":
+		t.Withhold(&c.Consumer, s.idAt(c, a.words[1]))
 	case "show":
 		s.shown = a.words
 	case "age":

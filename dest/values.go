@@ -222,6 +222,14 @@ type valueSearch struct {
 
 // gatherValues starts on a topic's values, or with none on a pattern's. It returns nil if there are none.
 func (t *Table) gatherValues(j *Join, d *destination) gathering {
+	if search := t.searchValues(j, d); search != nil {
+		return search
+	}
+	return nil
+}
+
+// searchValues is gatherValues with the concrete type.
+func (t *Table) searchValues(j *Join, d *destination) *valueSearch {
 	s := t.shelfFor(j, d)
 	if s == nil {
 		return nil

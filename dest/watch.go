@@ -1,6 +1,8 @@
 package dest
 
 import (
+	"cmp"
+
 	"xtomp/dest/internal/list"
 	"xtomp/internal/names"
 	"xtomp/limits"
@@ -56,7 +58,7 @@ func (t *Table) reseat(d *destination) {
 	d.watched = t.watchers.version
 	p := &d.only
 	if t.watchers.byPattern.Empty() && !p.queue.isWatched() ||
-		!d.rule.Queue || d.rule.FilterHeader != "" || d.rule.Borrowed || d.gone || d.declared != nil && d.declared.Like != "" {
+		!d.rule.Queue || d.rule.FilterHeader != "" || d.rule.Borrowed || d.gone {
 		return
 	}
 	q, seated := p.openQueue(), map[*Consumer]bool{}
@@ -94,8 +96,10 @@ func (t *Table) reseat(d *destination) {
 	d.pins--
 }
 
+// mayWatch leaves out the subscription queues that no consumer could name as a queue.
 func (t *Table) mayWatch(d *destination, c *Consumer) bool {
-	return !c.cancelled && t.mayRead(c.Viewer, d.name) && t.mayConsume(d, c) == nil
+	nameless := d.declared != nil && d.declared.Like != "" && !cmp.Or(t.Rule([]byte(d.name)), &Rule{}).Queue
+	return !c.cancelled && !nameless && t.mayRead(c.Viewer, d.name) && t.mayConsume(d, c) == nil
 }
 
 // seatWatcher adds a seat if there is memory for it. A full broker must still be

@@ -272,6 +272,8 @@ func (c *Conn) adopt(q dialect.Queue) *limits.Error {
 		}
 	}
 	q.Connection, q.User = c.id, c.identity.Name()
+	// Otherwise a client that may only write could have others' messages dead-lettered to itself.
+	q.OnlyAgrees = (q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete) && q.Feed == nil && !c.d.settings.MayView(c.client().Viewer(), q.Name)
 	if q.Exclusive {
 		c.needExtra().ownsQueues = true
 	}
