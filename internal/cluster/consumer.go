@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"xtomp/internal/timers"
 	"xtomp/internal/uplink"
 	"xtomp/limits"
 )
@@ -33,11 +34,11 @@ type consumer struct {
 	held   map[string]time.Time // when JetStream last heard of each lease, by token
 	unsent []uplink.Outcome     // decided while NATS was away
 	// doubtful is set while those two may name messages that JetStream has lost.
-	doubtful bool
-	pull     pull
-	// active is when JetStream last had cause to count its consumer as in use.
-	active time.Time
-	closed bool
+	doubtful   bool
+	pull       pull
+	renewals   *time.Ticker
+	renewEvery time.Duration
+	closed     bool
 }
 
 func (l *link) Open(q uplink.Queue, filter string, pulled func([]uplink.Lease, bool)) uplink.Consumer {
@@ -93,8 +94,9 @@ func (c *consumer) obey() {
 }
 
 func (c *consumer) run() {
-	renew := time.NewTicker(c.ackWait / 4)
-	defer renew.Stop()
+	c.renewEvery = c.ackWait / 4
+	c.renewals = time.NewTicker(c.renewEvery)
+	defer c.renewals.Stop()
 	c.pull.timer = time.NewTimer(0)
 	defer c.pull.timer.Stop()
 	defer c.troubles.end(c)
@@ -116,10 +118,9 @@ func (c *consumer) run() {
 			c.take(m, false)
 		case <-c.pull.timer.C:
 			c.expire()
-		case <-renew.C:
+		case <-c.renewals.C:
 			c.settle(nil, nil)
 			c.renew()
-			c.keepDurable()
 		case <-changed:
 		case <-c.closing.Done():
 			c.obey()
@@ -130,11 +131,23 @@ func (c *consumer) run() {
 	c.handBack()
 }
 
+// paceRenewals keeps them well within both of a durable's time limits. NATS 2.9
+// and 2.10 remove a durable that has been quiet for its InactiveThreshold even
+// while a job is out, and the job's ACK is then lost.
+func (c *consumer) paceRenewals(cfg jetstream.ConsumerConfig) {
+	const shortest = 10 * time.Millisecond
+	every := max(shortest, timers.Earliest(c.ackWait, cfg.AckWait, cfg.InactiveThreshold)/4)
+	if every != c.renewEvery {
+		c.renewEvery = every
+		c.renewals.Reset(every)
+	}
+}
+
 // renew tells JetStream that consumers are still at work, however long they take.
 func (c *consumer) renew() {
 	now := time.Now()
 	for token, heard := range c.held {
-		if c.on != nil && !c.doubtful && now.Sub(heard) >= c.ackWait/4 && c.on.conn.Publish(token, []byte("+WPI")) == nil {
+		if c.on != nil && !c.doubtful && now.Sub(heard) >= c.renewEvery && c.on.conn.Publish(token, []byte("+WPI")) == nil {
 			c.held[token] = now
 		}
 	}

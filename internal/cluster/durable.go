@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -110,29 +109,4 @@ func (l *link) reap(ctx context.Context, s *session, name string) (removed int) 
 		}
 	}
 	return removed
-}
-
-// keepDurable stops JetStream from removing a filter value's durable during a
-// long job, which would lose the job's ACK. NATS 2.9 and 2.10 do not count work
-// in progress as activity, but they start the wait afresh when its length changes.
-func (c *consumer) keepDurable() {
-	if c.filter == "" || c.on == nil || len(c.held) == 0 || time.Since(c.active) < c.idleLife/4 {
-		return
-	}
-	d := c.durable()
-	ctx, cancel := context.WithTimeout(c.on.alive, time.Second)
-	defer cancel()
-	found, err := c.on.jetStream.Consumer(ctx, d.stream, d.name)
-	if err != nil {
-		return // the next renewal tries again
-	}
-	cfg := found.CachedInfo().Config
-	if cfg.InactiveThreshold == c.idleLife {
-		cfg.InactiveThreshold -= time.Millisecond
-	} else {
-		cfg.InactiveThreshold = c.idleLife
-	}
-	if _, err = c.on.jetStream.CreateOrUpdateConsumer(ctx, d.stream, cfg); err == nil {
-		c.active = time.Now()
-	}
 }

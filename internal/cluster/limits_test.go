@@ -217,19 +217,22 @@ func TestAnIDThatWasRefusedIsNoDuplicate(t *testing.T) {
 	}
 }
 
-func TestALongJobKeepsItsDurableAwake(t *testing.T) {
+func TestALongJobKeepsItsDurableActive(t *testing.T) {
 	t.Parallel()
 	n := startNATS(t)
-	m := &Member{ackWait: 2 * time.Second, idleLife: 2 * time.Second}
+	// With this wait, only the durable's other limit can bring a renewal in time.
+	m := &Member{ackWait: time.Hour, idleLife: 2 * time.Second}
 	b := broker{stomptest.Serve(t, stomptest.Config(t, "cluster {"+urls(n.clients)+"}"+inbox), m.Join()), m, t}
 	b.await(true)
+	conn, _ := n.admin()
+	acks, err := conn.SubscribeSync("$JS.ACK.>")
+	must(t, err)
 	b.Connect().Send("inbox", "long job", "to:me")
 	b.Connect().Subscribe("0", "inbox", "filter:to=me", "ack:client", "prefetch-count:1").Message("long job")
-	_, js := n.admin()
-	eventually(t, "the wait for inactivity has been started afresh", func() bool {
-		durable, err := js.Consumer(t.Context(), namespace("xtomp").stream("inbox"), durableName("me"))
-		return err == nil && durable.CachedInfo().Config.InactiveThreshold != m.idleLife
-	})
+	renewal, err := acks.NextMsg(stomptest.Patience)
+	if must(t, err); string(renewal.Data) != "+WPI" {
+		t.Errorf("JetStream was told %q", renewal.Data)
+	}
 }
 
 // namedCertificate returns a certificate that names localhost and no address, and its file.
@@ -278,4 +281,20 @@ func TestOneClientsFilterValuesLeaveRoomForOthers(t *testing.T) {
 	greedy.Refused("q flup")
 	b.Connect().Send("inbox", "served", "to:other")
 	b.Connect().Subscribe("0", "inbox", "filter:to=other").Message("served")
+}
+
+func TestConsumersOfSharedQueuesDrainAFullBroker(t *testing.T) {
+	t.Parallel()
+	b := startNATS(t).broker(queues + "max_memory 8m; destination { name here; min_delivery 1; }")
+	b.Connect().SendEach("/queue/q", "1", "2", "3")
+	for _, size := range []int{256 << 10, 8 << 10} {
+		c := b.Connect()
+		for f := (stomptest.Frame{}); f.Command != "ERROR"; {
+			c.Write(stomptest.Send("here", strings.Repeat("x", size), "receipt:r"))
+			var err error
+			f, err = c.Read()
+			must(t, err)
+		}
+	}
+	b.Connect().Subscribe("0", "/queue/q", "ack:client").Messages("1", "2", "3")
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -73,15 +74,19 @@ func (n namespace) topicName(subject string) (name string, ok bool) {
 }
 
 // patterns returns the subjects that cover a name or a wildcard. NATS has no
-// "#", which is ">" or nothing.
+// "#", so it and all behind it become ">" or nothing, which may bring too much.
 func (n namespace) patterns(name string) []string {
-	if stem, ok := strings.CutSuffix(name, ".#"); ok {
-		return []string{n.topic(stem), n.topic(stem + ".>")}
+	start := strings.LastIndexByte(name, '/') + 1
+	segments := strings.Split(name[start:], ".")
+	i := slices.Index(segments, "#")
+	if i < 0 {
+		return []string{n.topic(name)}
 	}
-	if name == "#" || strings.HasSuffix(name, "/#") {
-		name = name[:len(name)-1] + ">"
+	stem := name[:start] + strings.Join(segments[:i], ".")
+	if i == 0 {
+		return []string{n.topic(stem + ">")}
 	}
-	return []string{n.topic(name)}
+	return []string{n.topic(stem), n.topic(stem + ".>")}
 }
 
 // replies returns the start of the subjects for one node's temporary queues.

@@ -96,7 +96,7 @@ func (c *consumer) request() {
 		return
 	}
 	c.troubles.end(c)
-	p.state, c.active = requested, time.Now()
+	p.state = requested
 	p.timer.Reset(pullLife + time.Second)
 }
 
@@ -110,6 +110,7 @@ func (c *consumer) prepare() (err error) {
 			return err
 		}
 		p.ensured, p.allowed = true, c.limitsOf(cfg)
+		c.paceRenewals(cfg)
 	}
 	if p.sub == nil {
 		p.inbox, p.arrivals = s.conn.NewInbox()+".", make(chan *nats.Msg, c.mostPulled()+statuses)

@@ -266,3 +266,18 @@ func TestWhatANodeHasNoRoomForIsAGap(t *testing.T) {
 	// It is flagged at once for other publishers' messages, and again where it ends.
 	expect("1", "gap in /topic/t", "gap in /topic/t", "2", "3")
 }
+
+func TestSelectorsLatestValuesAndInnerWildcardsCrossNodes(t *testing.T) {
+	a, b, _ := pair(t, topics+"destination { name price; shared on; last_value_header item; }")
+	inner := b.Connect().Subscribe("0", "/topic/a.#.z")
+	leading := b.Connect().Subscribe("0", "/topic/#.z", "selector:size > 1")
+	publisher := a.Connect()
+	publisher.Send("price", "1", "item:tea")
+	publisher.Send("price", "2", "item:tea")
+	publisher.Send("/topic/a.x", "neither", "size:2")
+	publisher.Send("/topic/a.z", "small", "size:1")
+	publisher.Send("/topic/a.x.y.z", "large", "size:2")
+	inner.Messages("small", "large")
+	leading.Message("large")
+	b.Connect().Subscribe("0", "price").Message("2", "retained:true")
+}

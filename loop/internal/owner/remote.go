@@ -18,7 +18,8 @@ type Remote struct {
 // withRemote completes a status from the table.
 func (o *Owner) withRemote(status dest.Status) dest.Status {
 	if remote, ok := o.Remotes[status.Name]; ok && status.Rule != nil && status.Rule.Borrowed {
-		status.Depth = remote.Messages
+		status.Depth, status.Unacknowledged = remote.Messages, remote.Unacknowledged
+		status.Waiting = remote.Messages - remote.Unacknowledged
 	}
 	return status
 }
