@@ -18,6 +18,9 @@ const Slice = 200_000
 // A Meter counts the effort of a turn. A nil Meter never runs out, so work
 // that is given none is done at once.
 type Meter struct {
+	// Magnify doubles all effort so many times. It lets a test's small jobs be sliced.
+	Magnify uint8
+
 	spent, limit int
 }
 
@@ -27,7 +30,7 @@ func (m *Meter) Allow(effort int) { m.limit = m.spent + effort }
 // Spend counts effort.
 func (m *Meter) Spend(effort int) {
 	if m != nil {
-		m.spent += effort
+		m.spent += effort << (m.Magnify & 63)
 	}
 }
 

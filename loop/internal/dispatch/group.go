@@ -88,6 +88,7 @@ type Owner interface {
 	EndTurn() (due time.Duration)
 	Drain()
 	Counts() owner.Counts
+	Charged() int
 	Local() *owner.Owner
 }
 

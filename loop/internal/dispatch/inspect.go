@@ -49,6 +49,17 @@ func (c *Conn) status() ConnStatus {
 	return s
 }
 
+// Charged returns the memory that the loop's connections and destinations hold.
+// While no mail or output is waiting, the loops' sum is all that is in use. It
+// is not sliced, so it is for tests.
+func (d *Dispatcher) Charged() int {
+	bytes := d.owner.Charged() + d.writer.Encodings.Account.Held()
+	for c := range d.conns.all() {
+		bytes += c.memory()
+	}
+	return bytes
+}
+
 // Connection describes a connection, if this loop has it.
 func (d *Dispatcher) Connection(session uint64) (ConnStatus, bool) {
 	if c := d.conns.get(session); c != nil {

@@ -27,6 +27,15 @@ func (o *Owner) Status(name string) dest.Status {
 	return o.withRemote(status)
 }
 
+// Charged returns the memory on the owner's accounts. It visits every destination.
+func (o *Owner) Charged() int {
+	bytes := o.Table.Charged()
+	for _, r := range o.rooms.byName {
+		bytes += r.account.Held()
+	}
+	return bytes
+}
+
 // Purge deletes what waits at a destination, but no more messages than it has
 // now, so that publishers cannot keep it going.
 func (o *Owner) Purge(name string, done func(purged int)) {

@@ -158,9 +158,9 @@ func (s *Owner) Measured(depths map[string]uplink.Depth) {
 	s.post(func() { s.Remotes = remotes })
 }
 
-// Charged returns the memory on the owner's accounts, beside its table's.
+// Charged is [owner.Owner.Charged].
 func (s *Owner) Charged() int {
-	bytes := 0
+	bytes := s.Owner.Charged()
 	for _, p := range s.pullers {
 		bytes += p.account.Held() + p.charge.account.Held()
 	}

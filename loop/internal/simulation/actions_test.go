@@ -14,7 +14,7 @@ import (
 // arrive adds a client with a temper of its own.
 func (w *world) arrive() {
 	heartBeat := pick(w, "0,0", "0,0", "0,0", "0,0", "0,0", "0,4000", "500,4000")
-	c := w.connect(pick(w, 100, 1<<10, 8<<10, 1<<20), w.oneIn(4), heartBeat)
+	c := w.connectAs(w.freeClientID(), pick(w, 100, 1<<10, 8<<10, 1<<20), w.oneIn(4), heartBeat)
 	if heartBeat[0] != '0' {
 		c.excuse(limits.Timeout)
 	}
@@ -86,7 +86,8 @@ func (c *client) publish(name string, requester *client) {
 	if has(name, "dead_letter") && w.oneIn(4) {
 		f.Add("expiration", pick(w, "0", "20"))
 	}
-	if has(name, "max_messages") {
+	m.addFeatures(f)
+	if has(name, "max_messages") && !in(name, "/brief/") {
 		c.excuse(limits.QueueFull)
 	}
 	if isShared(name) && w.plan.outages {
@@ -118,78 +119,6 @@ func (w *world) body(key int) []byte {
 	return []byte(strings.Repeat(word, size/len(word)))
 }
 
-func (c *client) subscribeToAny() {
-	w := c.w
-	name, colour := pick(w, w.plan.names...), ""
-	var resume []string
-	switch dir := directory(name); {
-	case len(c.subs)-c.unsubscribed() >= 4:
-		return
-	case (dir == "/topic/" || dir == "/pace/" || dir == "/wide/") && w.oneIn(3):
-		name = dir + pick(w, "#", "*", "*.x", "a.*", "a.>", "a.#")
-	case dir == "/drop/" && w.oneIn(3): // one count of drops needs one order, and so one family
-		name = dir + pick(w, "a.*", "a.#")
-	case dir == "/cut/" && c.web:
-		c.excuse(limits.Blocked)
-	case dir == "/fragile/" && w.oneIn(5):
-		name = deadLetters
-	case has(name, "history") && w.oneIn(4):
-		resume = []string{"last", strconv.Itoa(1 + w.IntN(2*historyLength))}
-	case has(name, "history"):
-		if past := w.log(name); len(past) > 0 {
-			past = past[max(0, len(past)-2*historyLength):]
-			resume = []string{"since", strconv.Itoa(pick(w, past...).id)}
-		}
-	}
-	if has(name, "filter on") {
-		colour = pick(w, colours...)
-	}
-	c.subscribe(name, colour, pick(w, "auto", "client", "client-individual"), resume...)
-}
-
-func (c *client) subscribe(name, colour, mode string, resume ...string) {
-	w := c.w
-	s := &subscription{
-		c: c, id: c.idStyle + strconv.Itoa(len(c.subs)), name: name, colour: colour, mode: mode,
-		prefetch: pick(w, 1, 3, 50), asked: w.tick(), since: -1, next: map[string]int{}, ranks: map[*subscription]int{},
-	}
-	f := newFrame(frame.Subscribe, append([]string{"destination", name, "id", s.id, "ack", mode}, resume...)...)
-	if _, resumes := f.Get("since"); resumes {
-		s.since = numberIn(f, "since")
-	}
-	if s.last = numberIn(f, "last"); colour != "" {
-		f.Add("filter", "colour="+colour)
-	}
-	s.request = c.ask(f.Add("prefetch-count", strconv.Itoa(s.prefetch)), false)
-	s.request.sub = s
-	if isShared(name) && w.plan.outages {
-		c.excuse(limits.SubscriptionsFull)
-	}
-	c.subs, w.subs = append(c.subs, s), append(w.subs, s)
-}
-
-func (c *client) unsubscribed() (n int) {
-	for _, s := range c.subs {
-		if s.leaving {
-			n++
-		}
-	}
-	return n
-}
-
-func (c *client) unsubscribe() {
-	if len(c.subs) == 0 {
-		return
-	}
-	if s := pick(c.w, c.subs...); !s.leaving && s.lockedBy == nil {
-		if c.w.oneIn(3) { // as a worker does, after its last result
-			c.publish(pick(c.w, c.w.plan.names...), nil)
-		}
-		s.leaving = true
-		c.ask(newFrame(frame.Unsubscribe, "id", s.id), c.w.oneIn(2)).sub = s
-	}
-}
-
 // answerAny sends an ACK or NACK, often as a worker does: after its output.
 func (c *client) answerAny(s *subscription) {
 	w, n := c.w, s.answerable()
@@ -212,8 +141,10 @@ func (c *client) answer(s *subscription, i int, command frame.Command) {
 	if rejects {
 		f.Add("requeue", "false")
 	}
+	activeMQNack := command == frame.Nack && c.w.plan.dialect == "activemq" // which drops one message
+	rejects = rejects || activeMQNack
 	from := i
-	if s.mode == "client" {
+	if s.mode == "client" && !activeMQNack {
 		from = 0
 	}
 	covered := slices.Clone(s.unanswered[from : i+1])

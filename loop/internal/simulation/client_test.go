@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gobwas/ws"
 
@@ -15,14 +16,16 @@ import (
 
 // A client is one connection, with the record of all that it asked and got.
 type client struct {
-	w       *world
-	index   int
-	socket  *socket
-	wire    wire
-	web     bool
-	version frame.Version
-	idStyle string // what its subscription ids start with
-	done    bool   // it will send no more frames
+	w           *world
+	index       int
+	socket      *socket
+	wire        wire
+	web         bool
+	version     frame.Version
+	idStyle     string // what its subscription ids start with
+	id, session string // its client-id, and what CONNECTED called it
+	opened      time.Duration
+	done        bool // it will send no more frames
 
 	requests  []*request
 	confirmed int // how many of them are known to have had their effect
@@ -33,6 +36,7 @@ type client struct {
 	newest    map[string]*message
 
 	connected bool
+	abandoned bool          // a stop did not wait for it
 	excuses   []limits.Word // the errors that it has given cause for
 	refusal   limits.Word   // the ERROR that it got
 	reason    string        // why the broker says that it ended
@@ -62,7 +66,7 @@ type transaction struct {
 
 // join adds a client that has yet to send anything.
 func (w *world) join(capacity int) *client {
-	c := &client{w: w, index: len(w.clients), newest: map[string]*message{}}
+	c := &client{w: w, index: len(w.clients), opened: w.now, newest: map[string]*message{}}
 	c.wire = wire{c: c, handle: c.got}
 	c.socket = w.dial(c, capacity)
 	w.clients = append(w.clients, c)
@@ -71,12 +75,18 @@ func (w *world) join(capacity int) *client {
 
 // connect adds a client, and sends its CONNECT.
 func (w *world) connect(capacity int, web bool, heartBeat string) *client {
+	return w.connectAs("c"+strconv.Itoa(len(w.clients)), capacity, web, heartBeat)
+}
+
+func (w *world) connectAs(id string, capacity int, web bool, heartBeat string) *client {
 	c := w.join(capacity)
+	c.id = id
 	if c.web = web; web {
 		c.socket.send([]byte(c.upgradeRequest()))
+		w.compressing = w.compressing || c.deflates()
 	}
 	version := pick(w, "1.0", "1.1", "1.2", "1.2")
-	c.write(newFrame(frame.Connect, "accept-version", version, "login", "user", "passcode", "secret", "heart-beat", heartBeat))
+	c.write(newFrame(frame.Connect, "accept-version", version, "login", "user", "passcode", "secret", "heart-beat", heartBeat, "client-id", id))
 	if w.plan.compat {
 		c.version = versions[version]
 	}
@@ -119,7 +129,7 @@ func (c *client) ask(f *frame.Frame, receipt bool) *request {
 }
 
 // alive reports whether neither side has begun to end the connection.
-func (c *client) alive() bool { return !c.done && c.reason == "" }
+func (c *client) alive() bool { return !c.done && c.reason == "" && !c.abandoned }
 
 // got checks a frame from the broker.
 func (c *client) got(f *frame.Frame) {
@@ -129,7 +139,7 @@ func (c *client) got(f *frame.Frame) {
 	case c.connected == (f.Command == frame.Connected):
 		c.failf("got %s out of turn", f.Command)
 	case f.Command == frame.Connected:
-		c.connected = true
+		c.connected, c.session = true, header(f, "session")
 	case f.Command == frame.Receipt:
 		c.gotReceipt(numberIn(f, "receipt-id"))
 	case f.Command == frame.Message:
@@ -163,6 +173,7 @@ func (c *client) confirm(r *request) {
 	if r.faulty {
 		c.failf("was not refused its faulty frame %d", r.seq)
 	}
+	c.checkRate(r)
 	for _, m := range r.messages {
 		c.w.checkTaken(m)
 	}
@@ -174,6 +185,15 @@ func (c *client) confirm(r *request) {
 			r.sub.over = true
 		}
 	default:
+	}
+}
+
+// checkRate checks that a request was not taken before the limits allowed it.
+func (c *client) checkRate(r *request) {
+	w := c.w
+	seconds := (w.now - c.opened + time.Second).Seconds()
+	if w.plan.rated && !w.stopping && (float64(r.seq) > frameRate*seconds || !c.web && float64(r.end) > byteRate*seconds+1) {
+		c.failf("had %d frames and %d bytes taken in %v", r.seq, r.end, w.now-c.opened)
 	}
 }
 
@@ -214,7 +234,7 @@ func (c *client) closed(report dispatch.Close) {
 	case word == limits.Timeout:
 		excused = excused || p.impatient
 	case word == limits.Shutdown:
-		excused = p.shutdown
+		excused = c.w.stopping
 	case word == limits.General:
 		excused = slices.Contains(c.excuses, limits.General)
 	}
@@ -240,11 +260,11 @@ func (c *client) orderly() bool {
 // checkEnd runs once the socket is closed.
 func (c *client) checkEnd() {
 	s := c.socket
-	heardAll := s.shut && !s.reset
+	heardAll := s.shut && !s.reset && !c.abandoned
 	switch p := &c.w.plan; {
 	case !s.closed:
 		c.failf("was never closed")
-	case !s.shut && !s.reset && !p.tight && !p.impatient:
+	case !s.shut && !s.reset && !p.tight && !p.impatient && !c.abandoned && !(p.rated && s.wasFull):
 		c.failf("was closed before its output was written")
 	case heardAll && !c.wire.whole():
 		c.failf("got output that ends in the middle of a frame")

@@ -49,6 +49,7 @@ func (w *world) checkLeases() {
 // checkLinkIdle runs once the last client has gone and the queues are empty.
 func (w *world) checkLinkIdle() {
 	l := w.link
+	delete(l.watches, keptWatch)
 	if len(l.consumers) > 0 || len(l.watches) > 0 {
 		w.failf("an empty broker has %d pull consumers, and watches %v", len(l.consumers), l.watches)
 	}

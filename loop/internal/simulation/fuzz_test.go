@@ -37,8 +37,8 @@ func FuzzConnection(f *testing.F) {
 		for i := range cfg.Destinations {
 			cfg.Destinations[i].Expiry = time.Minute // so that what is stored goes by itself
 		}
-		w := newWorld(random, cfg, func(*world, *dest.Message) {})
-		w.plan, w.stormy = p, true
+		w := newWorld(random, p, cfg, func(*world, *dest.Message) {})
+		w.stormy, w.compressing = true, true
 
 		bystander, stranger := w.connect(1<<20, false, "0,0"), w.join(pick(w, 100, 1<<20))
 		stranger.wire.handle, stranger.done = func(*frame.Frame) {}, true

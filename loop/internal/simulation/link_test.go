@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"xtomp/frame"
@@ -15,9 +14,10 @@ import (
 type link struct {
 	uplink.Link // what only a running broker calls is left out
 
-	w      *world
-	node   uplink.Node
-	broken bool
+	w        *world
+	node     uplink.Node
+	broken   bool
+	trusting bool // it takes topics' messages unread, since the model does not know them
 
 	answers []func()         // work for NATS, of which any may be next
 	watches map[string]watch // by pattern
@@ -27,15 +27,17 @@ type link struct {
 	consumers []*pullConsumer
 }
 
+// keptWatch is the one that a node has for the sake of its latest values.
+const keptWatch = "/board/>"
+
 type watch struct {
 	users   int
 	inForce bool // NATS has not refused it
 }
 
 // join makes the link's work part of the world's.
-func (l *link) join(node uplink.Node) {
+func (l *link) join() {
 	w := l.w
-	l.node = node
 	w.add(nil, func() bool { return len(l.answers) > 0 }, func() { takeAt(&l.answers, w.IntN(len(l.answers)))() })
 	w.add(nil, func() bool { return len(l.changes) > 0 }, func() { takeAt(&l.changes, 0)() })
 	w.add(nil, func() bool { return l.next() != nil }, func() { l.next().step() })
@@ -66,6 +68,14 @@ func (l *link) stir() {
 		m := w.remoteMessage(name)
 		l.store(m, m.remote())
 	}
+}
+
+// close forgets the node, and hands back what it had leased.
+func (l *link) close() {
+	for _, j := range l.jobs {
+		j.holder = nil
+	}
+	l.consumers, l.watches = nil, map[string]watch{}
 }
 
 func (l *link) breakOff() {
@@ -104,6 +114,10 @@ func (l *link) Send(shipments []uplink.Shipment, done func(int, *limits.Error)) 
 // take stops at the first message that is refused, or lost with the link.
 func (l *link) take(shipments []uplink.Shipment) (taken int, err *limits.Error) {
 	for _, out := range shipments {
+		if l.trusting {
+			taken += len(out.Messages)
+			continue
+		}
 		for _, text := range out.Messages {
 			var f frame.Frame
 			text.Parse(&f)
@@ -141,7 +155,7 @@ func (l *link) refusal() *limits.Error {
 func (l *link) Watch(pattern string, done func(*limits.Error)) {
 	l.changes = append(l.changes, func() {
 		var refusal *limits.Error
-		if !l.watches[pattern].inForce && !strings.HasSuffix(pattern, "/>") {
+		if !l.watches[pattern].inForce && pattern != keptWatch {
 			refusal = l.refusal()
 		}
 		l.watches[pattern] = watch{l.watches[pattern].users + 1, refusal == nil}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"xtomp/dest"
@@ -18,9 +19,11 @@ type model struct {
 	byID     map[int]*message
 	families map[string][]*message // in the order of acceptance
 	subs     []*subscription
-	dead     []*message
+	copies   []*message // that the broker made: dead letters, repeats and those for feeds
+	feeds    []*feed
 
 	overtakings []overtaking
+	discarded   uint64 // by brokers that have stopped
 }
 
 func newModel() model { return model{byID: map[int]*message{}, families: map[string][]*message{}} }
@@ -45,6 +48,13 @@ type message struct {
 	body      []byte
 
 	colour, note, dedupID, replyTo string
+	group                          string
+	priority                       int
+	schedule                       *schedule
+
+	// If it is a subscription queue's copy.
+	feed     *feed
+	optional bool // the queue may not have been there yet
 
 	id, at     int // at is 0 until it is accepted
 	time       time.Duration
@@ -61,11 +71,14 @@ type message struct {
 
 func (m *message) accepted() bool { return m.at != 0 }
 
+func (m *message) queued() bool { return isQueue(m.to) || m.feed != nil }
+
 // missing reports whether a message was left out though nothing allowed that.
 // A reply may be late, and a message with a dedup-id a repeat. What the cluster
-// has taken is no refusal, even where this node had no room for it.
+// has taken is no refusal, even where this node had no room for it, and a
+// scheduled message is accepted only when it is due.
 func (m *message) missing() bool {
-	return !m.accepted() && !m.shipped && m.requester == nil && m.dedupID == ""
+	return !m.accepted() && !m.shipped && m.requester == nil && m.dedupID == "" && m.schedule == nil
 }
 
 func (m *message) String() string { return fmt.Sprintf("key %d (id %d, to %s)", m.key, m.id, m.to) }
@@ -76,6 +89,9 @@ type subscription struct {
 	request                *request
 	id, name, colour, mode string
 	prefetch, since, last  int
+	headers                []string // that its SUBSCRIBE has beyond the usual
+	noLocal                bool
+	feed                   *feed
 
 	asked   int  // when the SUBSCRIBE was sent
 	inForce int  // when it was first known to be in place, or 0
@@ -86,8 +102,11 @@ type subscription struct {
 	next      map[string]int // for each family of topics, the index after the last delivery
 
 	unanswered []*delivery
-	lockedBy   *transaction          // which has some of its ACKs, and so takes all
-	ranks      map[*subscription]int // see noteOrder
+	lockedBy   *transaction // which has some of its ACKs, and so takes all
+	got        []*delivery  // from a queue
+
+	newest  map[string]*delivery // see gotValue
+	members map[string]bool      // by session, if it watches presence
 }
 
 func (s *subscription) enforce() {
@@ -100,12 +119,13 @@ func (s *subscription) alive() bool { return !s.leaving && s.c.alive() }
 
 // A delivery is a MESSAGE that was wholly written.
 type delivery struct {
-	m      *message
-	sub    *subscription
-	id, at int
-	end    int // it lies within so much of its client's output
-	count  int
-	answer *request
+	m        *message
+	sub      *subscription
+	id, at   int
+	end      int // it lies within so much of its client's output
+	count    int
+	retained bool
+	answer   *request
 }
 
 // accept checks a message as its destination takes it.
@@ -117,11 +137,14 @@ func (w *world) accept(stored *dest.Message) {
 		m = w.bury(m, f)
 	case isShared(m.to) && isQueue(m.to):
 		return // the link has recorded it
+	case m.schedule != nil:
+		m = w.comeDue(m)
 	case m.sentElsewhere == 0:
 		w.checkTurn(m)
 	}
 	m.id = int(stored.ID)
-	if past := w.families[family(m.to)]; w.byID[m.id] != nil || len(past) > 0 && past[len(past)-1].id > m.id {
+	// A queue's scheduled message may come due between two slices of a batch, whose ids are older.
+	if past := w.log(m.to); w.byID[m.id] != nil || len(past) > 0 && past[len(past)-1].id > m.id && !in(m.to, "/due/") {
 		w.failf("%v has an id that is used, or lower than the last", m)
 	}
 	w.byID[m.id] = m
@@ -134,6 +157,7 @@ func (w *world) record(m *message) {
 	m.at, m.time, m.index = w.tick(), w.now, len(past)
 	w.families[family(m.to)] = append(past, m)
 	w.tell("accepted %v", m)
+	w.copyToFeeds(m)
 }
 
 // checkTurn checks that it is the turn of a message to be accepted.
@@ -185,6 +209,8 @@ func (w *world) twin(m *message) *message {
 // checkTaken checks a message whose publisher has been told that it took effect.
 func (w *world) checkTaken(m *message) {
 	switch {
+	case m.schedule != nil:
+		m.schedule.promised = true
 	case isShared(m.to) && !m.shipped:
 		m.from.failf("takes %v for shared, and the cluster does not have it", m)
 	case isShared(m.to) && w.plan.maxDestinations < 100: // what this node has no room for is a gap
@@ -208,10 +234,15 @@ func (c *client) checkCommits() {
 // gotMessage checks what every kind of MESSAGE has in common.
 func (c *client) gotMessage(f *frame.Frame) {
 	w, id, to := c.w, header(f, "subscription"), header(f, "destination")
-	m := w.byID[numberIn(f, "message-id")]
-	if key := numberIn(f, "key"); (to == replyQueue || isShared(to) && isQueue(to)) && key < len(w.messages) {
-		m = w.messages[key]
+	var s *subscription
+	if i := slices.IndexFunc(c.subs, func(s *subscription) bool { return s.id == id }); i >= 0 {
+		s = c.subs[i]
 	}
+	if s != nil && !s.over && s.name == to && strings.HasPrefix(to, presencePrefix) {
+		s.gotPresence(f.Body)
+		return
+	}
+	m := w.identify(f, s)
 	if m == nil || m.key != numberIn(f, "key") || m.to != to || !bytes.Equal(m.body, f.Body) ||
 		m.colour != header(f, "colour") || m.note != header(f, "note") {
 		c.failf("got a message that nobody sent: %.200q", f.Append(nil, frame.V12))
@@ -222,11 +253,12 @@ func (c *client) gotMessage(f *frame.Frame) {
 		c.toAnswer = append(c.toAnswer, m)
 	}
 
-	d := &delivery{m: m, id: numberIn(f, "message-id"), at: w.tick(), end: c.socket.written, count: max(1, numberIn(f, "delivery-count"))}
-	if i := slices.IndexFunc(c.subs, func(s *subscription) bool { return s.id == id }); i >= 0 {
-		d.sub = c.subs[i]
+	d := &delivery{
+		m: m, sub: s, id: numberIn(f, "message-id"), at: w.tick(), end: c.socket.written,
+		count: max(1, numberIn(f, "delivery-count")), retained: header(f, "retained") == "true",
 	}
-	switch s := d.sub; {
+	dropped, gap := numberIn(f, "dropped"), header(f, "gap") == "true"
+	switch {
 	case s == nil && id == replyQueue, s != nil && s.name == replyQueue && !s.over:
 		c.gotReply(d)
 	case s == nil || s.over || !s.wants(m):
@@ -235,13 +267,27 @@ func (c *client) gotMessage(f *frame.Frame) {
 		c.failf("got %v with ack %q under ack:%s", m, header(f, "ack"), s.mode)
 	case (d.count > 1) != (header(f, "redelivered") == "true"):
 		c.failf("got %v with only one of redelivered and delivery-count", m)
-	case isQueue(m.to):
-		s.gotFromQueue(d)
+	case m.queued():
+		s.gotFromQueue(d, dropped)
 	default:
-		s.checkGap(d, header(f, "gap") == "true")
-		s.gotFromTopic(m, numberIn(f, "dropped"), header(f, "gap") == "true")
+		s.checkGap(d, gap)
+		s.gotValue(d)
+		if !d.retained && !s.conflated() {
+			s.gotFromTopic(m, dropped, gap)
+		}
 	}
 	m.deliveries = append(m.deliveries, d)
+}
+
+// identify finds a MESSAGE by its id or, where the audit does not give that, by its key.
+func (w *world) identify(f *frame.Frame, s *subscription) *message {
+	switch key, to := numberIn(f, "key"), header(f, "destination"); {
+	case s != nil && s.feed != nil:
+		return s.feed.copies[key]
+	case (to == replyQueue || isShared(to) && isQueue(to)) && key < len(w.messages):
+		return w.messages[key]
+	}
+	return w.byID[numberIn(f, "message-id")]
 }
 
 func (c *client) gotReply(d *delivery) {

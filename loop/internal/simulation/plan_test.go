@@ -21,18 +21,24 @@ type plan struct {
 	tight                 bool // max_memory is tiny
 	impatient             bool // timeout is short
 	compat, passwords     bool
-	shutdown              bool // the run ends with the broker's stop
-	clustered, outages    bool // there is a link, and it breaks
+	dialect               string
+	rated                 bool  // connections have rate limits
+	magnify               uint8 // see [work.Meter]
+	shutdown              bool  // the run ends with the broker's stop
+	restart               bool  // the broker is stopped and started, through a state file
+	clustered, outages    bool  // there is a link, and it breaks
 	// names are the few destinations in use, so that clients meet each other.
 	names []string
 }
 
 const (
-	historyLength = 12
-	holdFor       = 2 // deliveries
-	dedupWindow   = 2 * time.Second
-	deadLetters   = "/dead/letters"
-	replyQueue    = "/temp-queue/replies"
+	historyLength       = 12
+	holdFor             = 2 // deliveries
+	dedupWindow         = 2 * time.Second
+	longestIdle         = 5 * time.Hour
+	deadLetters         = "/dead/letters"
+	frameRate, byteRate = 20, 20 << 10
+	replyQueue          = "/temp-queue/replies"
 )
 
 // kinds has the rule for each directory of destinations.
@@ -52,6 +58,18 @@ var kinds = map[string]string{
 	"/once/":    fmt.Sprintf("min_delivery 1; max_messages 20; dedup_window %v;", dedupWindow),
 	"/fragile/": "min_delivery 1; max_deliveries 3; expiry 3s; dead_letter " + deadLetters + ";",
 	"/dead/":    "min_delivery 1;",
+	"/urgent/":  "min_delivery 1; priority on;",
+	"/grouped/": "min_delivery 1;",
+	"/sole/":    "min_delivery 1;",
+	"/due/":     "min_delivery 1;",
+	"/later/":   "",
+	"/brief/":   "max_messages 5;",
+	"/room/":    "presence on;",
+	"/latest/":  "last_value_header colour; expiry 1h;",
+	"/stale/":   "slow_consumer conflate;",
+	"/ticker/":  "slow_consumer conflate; last_value_header colour; expiry 1h; batch_interval 30ms;",
+	"/batched/": "batch_interval 30ms;",
+	"/board/":   "shared on; last_value on; expiry 1h;",
 	"/wide/":    "shared on;",
 	"/jobs/":    "shared on; min_delivery 1;",
 	"/few/":     "shared on; min_delivery 1; max_messages 8;",
@@ -62,8 +80,9 @@ var (
 	directories = []string{
 		"/topic/", "/pace/", "/pace/", "/drop/", "/cut/", "/filter/", "/held/", "/history/", "/log/", "/dedup/",
 		"/queue/", "/queue/", "/small/", "/small/", "/sorted/", "/once/", "/fragile/", "/fragile/",
+		"/topic/", "/urgent/", "/grouped/", "/sole/", "/due/", "/later/", "/brief/", "/room/", "/latest/", "/stale/", "/ticker/", "/batched/",
 	}
-	sharedDirectories = []string{"/wide/", "/wide/", "/jobs/", "/jobs/", "/few/", "/inbox/"}
+	sharedDirectories = []string{"/wide/", "/wide/", "/jobs/", "/jobs/", "/few/", "/inbox/", "/board/"}
 	colours           = []string{"red", "blue"}
 )
 
@@ -73,6 +92,17 @@ func has(name, directive string) bool {
 }
 func isQueue(name string) bool  { return has(name, "min_delivery 1;") }
 func isShared(name string) bool { return has(name, "shared on") }
+
+func in(name string, directories ...string) bool {
+	return slices.Contains(directories, directory(name))
+}
+
+// jms and amqp report whether ActiveMQ's headers are honoured, and RabbitMQ's.
+func (p *plan) jms() bool  { return p.compat && p.dialect != "rabbitmq" }
+func (p *plan) amqp() bool { return p.compat && p.dialect != "activemq" }
+
+// cramped reports whether the broker may have no room for what it makes by itself.
+func (p *plan) cramped() bool { return p.tight || p.maxDestinations < 100 }
 
 // family returns the name that all destinations with one order share.
 func family(name string) string {
@@ -93,13 +123,18 @@ func newPlan(r *rand.Rand) plan {
 		maxDestinations: pick(r, 3, 1000, 1000, 1000, 1000, 1000),
 		tight:           r.IntN(5) == 0,
 		impatient:       r.IntN(8) == 0,
-		compat:          r.IntN(2) == 0,
+		compat:          r.IntN(4) > 0,
+		rated:           r.IntN(8) == 0,
+		magnify:         pick[uint8](r, 0, 0, 6, 10),
+		restart:         r.IntN(5) == 0,
 		passwords:       r.IntN(40) == 0,
 		shutdown:        r.IntN(8) == 0,
 		clustered:       r.IntN(3) == 0,
 		outages:         r.IntN(2) == 0,
 	}
-	p.tight = p.tight && !p.clustered
+	if p.compat {
+		p.dialect = pick(r, "", "", "", "activemq", "rabbitmq")
+	}
 	for range 1 + r.IntN(4) {
 		dir := pick(r, directories...)
 		if p.clustered && r.IntN(4) > 0 {
@@ -139,6 +174,9 @@ func (p *plan) config(maxPending int, keepWebOut bool) *conf.Config {
 	}
 	for i, d := range cfg.Destinations {
 		cfg.Destinations[i].WebReadBlock = keepWebOut && d.Name == "/cut/*"
+		if p.dialect == "rabbitmq" && d.MinDelivery == 1 {
+			cfg.Destinations[i].IdleExpiry = longestIdle // or its empty queues would stay for ever
+		}
 	}
 	if p.passwords {
 		cfg.Accounts = []conf.Account{{Name: "user", Passcode: passwordHash}}
@@ -147,6 +185,13 @@ func (p *plan) config(maxPending int, keepWebOut bool) *conf.Config {
 	cfg.Loops, cfg.Compat, cfg.MaxPending, cfg.MaxDestinations = p.loops, p.compat, maxPending, p.maxDestinations
 	if cfg.Timeout = 40 * time.Second; p.impatient {
 		cfg.Timeout = time.Second
+	}
+	cfg.Dialect = p.dialect
+	if p.rated {
+		cfg.MaxFrameRate, cfg.MaxByteRate = frameRate, byteRate
+	}
+	if p.restart {
+		cfg.StateFile = "state"
 	}
 	if p.tight {
 		cfg.MaxMemory = 128 << 10

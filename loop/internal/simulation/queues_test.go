@@ -14,15 +14,20 @@ func (s *subscription) answerable() (n int) {
 	return n
 }
 
-func (s *subscription) gotFromQueue(d *delivery) {
+func (s *subscription) gotFromQueue(d *delivery, dropped int) {
 	c, m := s.c, d.m
+	if dropped > 0 && (m.feed == nil || !c.w.mayDiscard(m)) {
+		c.failf("got %v with dropped:%d, from a queue that drops nothing", m, dropped)
+	}
 	if slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count == d.count }) {
 		c.failf("got %v again, with nothing to mark it as a new delivery", m)
 	}
 	if d.count > 3 && has(m.to, "max_deliveries 3") {
 		c.failf("got %v more often than max_deliveries", m)
 	}
+	s.checkGroup(m)
 	s.noteOrder(d)
+	s.got = append(s.got, d)
 	if s.mode == "auto" {
 		return
 	}
@@ -39,7 +44,7 @@ func (w *world) bury(m *message, f *frame.Frame) *message {
 		w.failf("%v wrongly became a dead letter, as %s", m, reason)
 	}
 	m.letter = &message{key: m.key, to: deadLetters, body: m.body, colour: m.colour, note: m.note}
-	w.dead = append(w.dead, m.letter)
+	w.copies = append(w.copies, m.letter)
 	return m.letter
 }
 
@@ -82,18 +87,22 @@ func (m *message) gone() bool {
 
 // queued returns the messages that queues have accepted.
 func (w *world) queued() []*message {
-	return slices.DeleteFunc(slices.Concat(w.messages, w.dead), func(m *message) bool { return !m.accepted() || !isQueue(m.to) })
+	return slices.DeleteFunc(slices.Concat(w.messages, w.copies), func(m *message) bool { return !m.accepted() || !m.queued() })
 }
 
-// mayDiscard reports whether a message may be lost for want of room for its dead letter.
+// mayDiscard reports whether a message may be lost for want of room: for its dead
+// letter, or in a subscription queue.
 func (w *world) mayDiscard(m *message) bool {
-	return has(m.to, "dead_letter") && (w.plan.tight || w.plan.maxDestinations < 100)
+	if m.feed != nil {
+		return w.plan.tight || has(m.to, "max_messages")
+	}
+	return has(m.to, "dead_letter") && w.plan.cramped()
 }
 
 // checkServed checks, when all is quiet, that no message waits beside a consumer.
 func (w *world) checkServed() {
 	for _, m := range w.queued() {
-		if !m.gone() && !w.mayDiscard(m) && slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.alive() && s.wants(m) }) {
+		if !m.gone() && !m.optional && !w.mayDiscard(m) && slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.alive() && s.wants(m) }) {
 			w.failf("%v is lost or stuck, though it has a consumer", m)
 		}
 	}
@@ -113,50 +122,79 @@ func (w *world) checkRepeats() {
 
 // An overtaking is a message that came after one that it should have been before.
 type overtaking struct {
-	m        *message
+	m, by    *message
 	from, to *subscription // from is nil for a fresh message
 }
 
-// noteOrder expects fresh messages in the order of their ids, and those that a
-// consumer left behind in the order that it got them.
+// previous returns the delivery before a redelivery, if a client got that.
+func (d *delivery) previous() *delivery {
+	if i := slices.IndexFunc(d.m.deliveries, func(other *delivery) bool { return other.count == d.count-1 }); i >= 0 {
+		return d.m.deliveries[i]
+	}
+	return nil
+}
+
+// noteOrder expects fresh messages by priority and then in the order of their
+// ids, and those that a consumer left behind in the order that it got them.
 func (s *subscription) noteOrder(d *delivery) {
+	m, before := d.m, d.previous()
 	var from *subscription
-	rank := d.m.at
-	if d.count > 1 && isShared(d.m.to) {
-		return // the cluster decides where it goes
+	passedBy := func(other *delivery) bool {
+		higher := m.priority - other.m.priority
+		return other.count == 1 && (higher >= 0 && m.at < other.m.at || higher > 0 && m.at < s.asked)
 	}
 	if d.count > 1 {
-		i := slices.IndexFunc(d.m.deliveries, func(other *delivery) bool { return other.count == d.count-1 })
-		if i < 0 || d.m.deliveries[i].answer != nil {
-			return // a NACK may put it anywhere
+		// The cluster decides where it goes, and a NACK may put it anywhere.
+		if isShared(m.to) || before == nil || before.answer != nil {
+			return
 		}
-		from, rank = d.m.deliveries[i].sub, d.m.deliveries[i].at
+		from = before.sub
+		passedBy = func(other *delivery) bool {
+			its := other.previous()
+			return its != nil && its.sub == from && its.answer == nil && before.at < its.at && m.priority >= other.m.priority
+		}
 	}
-	if rank < s.ranks[from] {
-		s.c.w.overtakings = append(s.c.w.overtakings, overtaking{d.m, from, s})
+	for _, other := range s.got {
+		if family(other.m.to) == family(m.to) && passedBy(other) {
+			s.c.w.overtakings = append(s.c.w.overtakings, overtaking{m, other.m, from, s})
+		}
 	}
-	s.ranks[from] = rank
+}
+
+// checkGroup checks that no two consumers who are both still there share a group.
+func (s *subscription) checkGroup(m *message) {
+	if m.group == "" || !s.alive() {
+		return
+	}
+	for _, other := range s.c.w.subs {
+		if other != s && other.name == s.name && other.alive() && slices.ContainsFunc(other.got, func(d *delivery) bool { return d.m.group == m.group }) {
+			s.c.failf("got %v, whose group is with %v", m, other.c)
+		}
+	}
 }
 
 // checkQueueOrder checks that a message was overtaken only where a third
-// consumer could have given it back unwritten.
+// consumer could have given one of the two back unwritten.
 func (w *world) checkQueueOrder() {
 	for _, o := range w.overtakings {
-		if !slices.ContainsFunc(w.subs, func(s *subscription) bool { return s != o.from && s != o.to && !s.alive() && s.wants(o.m) }) {
-			o.to.c.failf("got %v on %q out of order", o.m, o.to.id)
+		third := func(s *subscription) bool {
+			return s != o.from && s != o.to && !s.alive() && (s.wants(o.m) || s.wants(o.by))
+		}
+		if !slices.ContainsFunc(w.subs, third) {
+			o.to.c.failf("got %v on %q after %v", o.m, o.to.id, o.by)
 		}
 	}
 }
 
 // checkNothingLost runs once the queues are empty.
 func (w *world) checkNothingLost() {
-	var discarded uint64
+	discarded := w.discarded
 	for _, h := range w.hosts {
 		discarded += h.d.Counts().Discarded
 	}
 	for _, m := range w.queued() {
 		// A shared queue stays full if max_destinations keeps its last consumer out.
-		if m.gone() || isShared(m.to) && w.plan.maxDestinations < 100 {
+		if m.gone() || m.optional || m.feed != nil && !m.feed.lasting || isShared(m.to) && w.plan.maxDestinations < 100 {
 			continue
 		}
 		if !w.mayDiscard(m) || discarded == 0 {

@@ -23,15 +23,21 @@ func run(seed uint64, story func(string, ...any)) *world {
 
 	random := rand.New(rand.NewPCG(seed, 0))
 	p := newPlan(random)
-	w := newWorld(random, p.config(p.maxPending, false), (*world).accept)
-	w.plan, w.story = p, story
+	w := newWorld(random, p, p.config(p.maxPending, false), (*world).accept)
+	w.story = story
 	w.tell("%+v", p)
 
-	if w.storm(); p.shutdown {
+	w.storm(p.steps)
+	if p.restart {
+		w.restart()
+		w.storm(p.steps / 2)
+	}
+	if p.shutdown {
 		w.stop()
 	} else {
 		w.calm()
 		w.emptyOut()
+		w.emptyFeeds()
 		w.hangUp()
 		w.checkLeases()
 		w.checkNothingLost()
@@ -46,11 +52,11 @@ func run(seed uint64, story func(string, ...any)) *world {
 }
 
 // storm lets clients come, act and go, while time passes and settings change.
-func (w *world) storm() {
+func (w *world) storm(steps int) {
 	const longest = 15 * time.Second
 	w.stormy = true
 	defer func() { w.stormy = false }()
-	for i := range w.plan.steps {
+	for i := range steps {
 		if i%100 == 0 {
 			w.changeWeather()
 		}
@@ -73,6 +79,7 @@ func (w *world) living() []*client {
 
 func (w *world) reload() {
 	w.tell("reload")
+	w.reloaded = w.tick()
 	settings := route.NewSettings(w.plan.config(w.plan.maxPending/pick(w, 1, 2), w.oneIn(2)))
 	for _, h := range w.hosts {
 		h.d.Post(func(d *dispatch.Dispatcher) { d.Configure(settings, func() {}) })
@@ -88,12 +95,19 @@ func (w *world) calm() {
 			s.widen()
 		}
 	}
-	w.probe(10 * time.Second)
+	patience := 10 * time.Second
+	if w.plan.rated {
+		patience = 3 * time.Minute
+	}
+	w.probe(patience)
 	w.listen()
-	w.probe(time.Minute)
+	w.probe(6 * patience)
+	w.checkHolders()
+	w.checkSchedules()
 	for _, s := range w.subs {
 		if s.alive() {
 			s.checkCaughtUp()
+			s.checkMembers()
 		}
 	}
 	for _, c := range w.clients {
@@ -135,6 +149,7 @@ func (w *world) probe(within time.Duration) {
 func (w *world) emptyOut() {
 	w.tell("emptying")
 	w.hangUp()
+	w.checkHolders()
 	var c *client
 	for _, name := range append(slices.Clone(w.plan.names), deadLetters) {
 		if !has(name, "min_delivery") || len(w.log(name)) == 0 {
@@ -169,7 +184,20 @@ func (w *world) hangUp() {
 	w.rest(2 * time.Hour)
 }
 
+// checkHolders checks, when all is quiet, that every charged byte is on the
+// account of a connection or a destination that still exists.
+func (w *world) checkHolders() {
+	held := 0
+	for _, h := range w.hosts {
+		held += h.d.Charged()
+	}
+	if used := w.group.Memory.Used(); used != int64(held) {
+		w.failf("%d bytes are charged, and their holders know of %d", used, held)
+	}
+}
+
 func (w *world) checkNothingKept() {
+	w.rest(longestIdle)
 	w.checkLinkIdle()
 	g := w.group
 	if g.Memory.Used() != 0 || g.Destinations.Used() != 0 || g.Sessions.Used() != 0 || g.Sockets.Used() != 0 {
@@ -181,35 +209,4 @@ func (w *world) checkNothingKept() {
 			w.failf("loop %d of an empty broker has %+v, and an alarm at %v", h.index, n, h.alarm)
 		}
 	}
-}
-
-// stop takes the broker through its shutdown, in the thick of the storm's work.
-func (w *world) stop() {
-	w.tell("stopping")
-	w.repeatUntil((*dispatch.Dispatcher).StopReading)
-	w.listen()
-	w.repeatUntil((*dispatch.Dispatcher).Dismiss)
-	for _, s := range w.subs {
-		// Nobody can tell a subscriber who is closing already that it is also slow.
-		if c := s.c; c.refusal == "shutdown" && !s.leaving && !c.socket.wasFull && !w.plan.tight && !w.plan.passwords {
-			s.checkCaughtUp()
-		}
-	}
-}
-
-func (w *world) repeatUntil(step func(*dispatch.Dispatcher) bool) {
-	for range 1000 {
-		answers, complete := 0, true
-		for _, h := range w.hosts {
-			h.d.Post(func(d *dispatch.Dispatcher) { answers, complete = answers+1, step(d) && complete })
-		}
-		for more := true; more && answers < len(w.hosts); {
-			more = w.step()
-		}
-		if complete || w.fault != "" {
-			return
-		}
-		w.rest(10 * time.Millisecond)
-	}
-	w.failf("the broker does not stop")
 }

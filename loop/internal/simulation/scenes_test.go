@@ -14,8 +14,7 @@ import (
 // that paces its publishers.
 func lagging(t *testing.T) (w *world, laggard, publisher *client) {
 	p := plan{loops: 1, maxPending: 1 << 10, maxDestinations: 100}
-	w = newWorld(rand.New(rand.NewPCG(1, 0)), p.config(p.maxPending, false), (*world).accept)
-	w.plan = p
+	w = newWorld(rand.New(rand.NewPCG(1, 0)), p, p.config(p.maxPending, false), (*world).accept)
 	t.Cleanup(func() {
 		w.listen()
 		w.hangUp()
@@ -59,8 +58,7 @@ func TestALaggardWhoUnsubscribesHoldsNobodyUp(t *testing.T) {
 func TestAStopWaitsForTheMessagesOfAClientThatIsLeaving(t *testing.T) {
 	for seed := range uint64(1000) {
 		p := plan{loops: 3, maxPending: 1 << 20, maxDestinations: 100, shutdown: true}
-		w := newWorld(rand.New(rand.NewPCG(seed, 0)), p.config(p.maxPending, false), (*world).accept)
-		w.plan = p
+		w := newWorld(rand.New(rand.NewPCG(seed, 0)), p, p.config(p.maxPending, false), (*world).accept)
 		subscriber, publisher := w.connect(1<<20, false, "0,0"), w.connect(1<<20, false, "0,0")
 		subscriber.subscribe("/topic/a", "", "auto")
 		subscriber.ask(newFrame(frame.Ack, "id", "none"), true)

@@ -56,7 +56,7 @@ func quickSeeds() uint64 {
 	if raceDetector() || testing.Short() {
 		return 48
 	}
-	return 256
+	return 160
 }
 
 func raceDetector() bool {

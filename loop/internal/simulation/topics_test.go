@@ -6,27 +6,33 @@ import (
 	"strings"
 )
 
-// wants reports whether a message is for this subscription's name and filter.
+// wants reports whether a message is for this subscription.
 func (s *subscription) wants(m *message) bool {
-	return (s.colour == "" || s.colour == m.colour) && matches(s.name, m.to)
+	if s.feed != nil || m.feed != nil {
+		return s.feed == m.feed
+	}
+	return s.selects(m)
+}
+
+func (s *subscription) selects(m *message) bool {
+	return (s.colour == "" || s.colour == m.colour) && matches(s.name, m.to) && (!s.noLocal || m.from != s.c)
 }
 
 func matches(pattern, name string) bool {
-	if directory(pattern) != directory(name) {
+	start := len(directory(pattern))
+	return directory(pattern) == directory(name) && matchSegments(strings.Split(pattern[start:], "."), strings.Split(name[start:], "."))
+}
+
+func matchSegments(want, have []string) bool {
+	switch {
+	case len(want) == 0:
+		return len(have) == 0
+	case want[0] == "#":
+		return matchSegments(want[1:], have) || len(have) > 0 && matchSegments(want, have[1:])
+	case len(have) == 0:
 		return false
 	}
-	start := len(directory(pattern))
-	have := strings.Split(name[start:], ".")
-	for _, want := range strings.Split(pattern[start:], ".") {
-		switch {
-		case want == "#" || want == ">":
-			return want == "#" || len(have) > 0
-		case len(have) == 0 || want != "*" && want != have[0]:
-			return false
-		}
-		have = have[1:]
-	}
-	return len(have) == 0
+	return want[0] == ">" || (want[0] == "*" || want[0] == have[0]) && matchSegments(want[1:], have[1:])
 }
 
 // count returns how many of the messages it wants were accepted after a moment.
@@ -108,7 +114,8 @@ func (s *subscription) checkResume(m *message, gap bool) {
 
 // checkCaughtUp checks that a topic's subscriber has all that it is owed.
 func (s *subscription) checkCaughtUp() {
-	if isQueue(s.name) || has(s.name, "drop") {
+	s.checkEndsOnNewest()
+	if isQueue(s.name) || has(s.name, "drop") || s.conflated() {
 		return
 	}
 	families := s.c.w.families

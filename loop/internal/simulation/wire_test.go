@@ -147,7 +147,7 @@ func (w *wire) parse(data []byte) (frames int) {
 			data, w.owesLineFeed = data[1:], false
 			continue
 		}
-		if w.last {
+		if w.last && (string(data) != "\n" || !w.c.w.plan.compat) { // some clients are sent a line feed after each
 			w.c.failf("got %.80q after its last frame", data)
 		}
 		f, n, err := w.parser.Next(data)

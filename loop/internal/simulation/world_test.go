@@ -9,6 +9,7 @@ import (
 	"xtomp/conf"
 	"xtomp/dest"
 	"xtomp/internal/uplink"
+	"xtomp/internal/work"
 	"xtomp/loop/internal/dispatch"
 	"xtomp/loop/internal/route"
 )
@@ -28,7 +29,12 @@ type world struct {
 	events  []*event
 	ready   []*event
 
-	stormy bool // clients act, and the network misbehaves
+	stormy      bool // clients act, and the network misbehaves
+	reloaded    int  // when the last reload was
+	started     int  // when the present broker did
+	compressing bool // some client has asked for that
+	stopping    bool
+	audit       func(*world, *dest.Message)
 
 	story  func(format string, args ...any) // nil unless somebody is listening
 	digest uint64                           // of everything that has happened
@@ -44,25 +50,31 @@ type event struct {
 }
 
 // newWorld starts a broker. audit hears of the messages that it accepts.
-func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Message)) *world {
-	w := &world{Rand: random, model: newModel()}
+func newWorld(random *rand.Rand, p plan, cfg *conf.Config, audit func(*world, *dest.Message)) *world {
+	w := &world{Rand: random, model: newModel(), plan: p, audit: audit}
 	w.link = &link{w: w, watches: map[string]watch{}}
+	w.add(nil, func() bool { return len(w.logins) > 0 }, func() { takeAt(&w.logins, 0)() })
+	if p.clustered {
+		w.link.join()
+	}
+	w.start(cfg)
+	return w
+}
+
+// start makes the broker, in place of any that has stopped.
+func (w *world) start(cfg *conf.Config) {
 	var hosts []dispatch.Host
 	var cluster uplink.Link
 	loops := cfg.Loops
 	if cfg.Cluster != nil {
 		cluster, loops = w.link, loops+1
 	}
+	w.hosts, w.started = nil, w.tick()
 	for i := range loops {
 		h := &host{w: w, index: i}
 		w.hosts, hosts = append(w.hosts, h), append(hosts, h)
 		w.add(nil, h.due, h.turn)
 	}
-	w.add(nil, func() bool { return len(w.logins) > 0 }, func() {
-		job := w.logins[0]
-		w.logins = w.logins[1:]
-		job()
-	})
 	w.group = dispatch.NewGroup(route.NewSettings(cfg), hosts, dispatch.Hooks{
 		Closed:   func(report dispatch.Close) { report.Remote.(*socket).client.closed(report) },
 		Panicked: func(value any, stack []byte) { w.failf("the broker panicked: %v\n%s", value, stack) },
@@ -74,18 +86,16 @@ func newWorld(random *rand.Rand, cfg *conf.Config, audit func(*world, *dest.Mess
 		},
 		Audit: func(msgs []dest.Message) {
 			for i := range msgs {
-				audit(w, &msgs[i])
+				w.audit(w, &msgs[i])
 			}
 		},
 	})
 	for i, d := range w.group.Loops() {
-		w.hosts[i].d = d
+		w.hosts[i].d, d.Owner().Work.Magnify = d, w.plan.magnify
 	}
 	if cluster != nil {
-		node, _ := w.group.Node()
-		w.link.join(node)
+		w.link.node, _ = w.group.Node()
 	}
-	return w
 }
 
 func (w *world) add(c *client, possible func() bool, happen func()) {
@@ -134,7 +144,7 @@ func (w *world) rest(within time.Duration) {
 		}
 		next := w.link.due(until + 1)
 		for _, h := range w.hosts {
-			if h.alarm != 0 {
+			if h.alarm != 0 && !h.stopped {
 				next = min(next, h.alarm)
 			}
 		}
@@ -168,12 +178,13 @@ func pick[T any](from interface{ IntN(int) int }, choices ...T) T {
 
 // A host is a [dispatch.Host] that gives no turn it was not asked for.
 type host struct {
-	w     *world
-	index int
-	d     *dispatch.Dispatcher
-	woken bool
-	alarm time.Duration // 0 if it is not set
-	busy  bool          // its dispatcher is on the stack
+	w       *world
+	index   int
+	d       *dispatch.Dispatcher
+	woken   bool
+	alarm   time.Duration // 0 if it is not set
+	stopped bool
+	busy    bool // its dispatcher is on the stack
 }
 
 var beginning = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -185,14 +196,14 @@ func (h *host) SetAlarm(after time.Duration) { h.alarm = h.w.now + max(after, 1)
 // Wake sometimes turns the loop at once, in the middle of whatever the waking
 // loop is doing, as another core would.
 func (h *host) Wake() {
-	if h.woken = true; h.w.stormy && !h.busy && h.w.oneIn(8) {
+	if h.woken = true; h.w.stormy && !h.busy && !h.stopped && h.w.oneIn(8) {
 		h.turn()
 	}
 }
 
 // Visit sometimes declines, as a loop that is about to turn would.
 func (h *host) Visit(run func()) bool {
-	if h.busy || !h.w.stormy || h.w.oneIn(2) {
+	if h.busy || h.stopped || !h.w.stormy || h.w.oneIn(2) {
 		return false
 	}
 	h.w.tell("loop %d is visited", h.index)
@@ -200,7 +211,7 @@ func (h *host) Visit(run func()) bool {
 	return true
 }
 
-func (h *host) due() bool { return h.woken || h.alarm != 0 && h.alarm <= h.w.now }
+func (h *host) due() bool { return !h.stopped && (h.woken || h.alarm != 0 && h.alarm <= h.w.now) }
 
 func (h *host) turn() {
 	if h.woken = false; h.alarm <= h.w.now {
@@ -210,9 +221,20 @@ func (h *host) turn() {
 	h.on(h.d.Turn)
 }
 
-// on runs a function on the loop.
+// on runs a function on the loop, which must not hold it for long. A turn has a
+// few slices, and each may be overrun by one step that cannot be divided.
 func (h *host) on(f func()) {
+	const phases = 6
+	largestStep := 5000
+	if h.w.compressing {
+		largestStep = work.Slice / 4
+	}
+	meter := h.d.Owner().Work
+	before := meter.Spent()
 	h.busy = true
 	f()
 	h.busy = false
+	if spent, budget := meter.Spent()-before, phases*(work.Slice+largestStep<<meter.Magnify); spent > budget {
+		h.w.failf("loop %d spent %d of effort at a stretch, and its budget is %d", h.index, spent, budget)
+	}
 }
