@@ -6,7 +6,8 @@
 // A SEND takes this path:
 //
 //  1. input.go parses all that one read brought, and send.go adds each message
-//     to a batch for the loop that owns its destination.
+//     to a batch for the loop that owns its destination. repeat.go is the short
+//     way for SENDs with the same headers.
 //  2. The owner mails one parcel to each loop with subscribers, and an answer back.
 //  3. order.go turns the answers into receipts, in the order of their frames.
 //  4. fanout.go appends a reference to each subscriber's output.

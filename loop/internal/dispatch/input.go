@@ -77,7 +77,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		p = d.parser
 	}
 	d.reader, d.readSize, d.target.ignored = c, len(in), false
-	untilSpent := d.meter.Spent() + work.Slice/2
+	untilSpent, misses := d.meter.Spent()+work.Slice/2, 0
 	for len(in) > 0 && c.state < ending && c.state != loggingIn && w.parked == nil && w.committing == nil {
 		if d.meter.Spent() >= untilSpent {
 			c.poke()
@@ -88,17 +88,20 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		if c.state == greeting {
 			p.MaxHeaderSize = min(p.MaxHeaderSize, strangerHeaderSize)
 		}
-		if !p.InFrame() {
+		text, rates, whole := in, c.rates(), !p.InFrame()
+		if whole {
 			w.frameStart = d.now
 		}
-		allowed := c.allowance(len(in))
-		if allowed == 0 {
-			break
+		if rates != nil && !d.draining {
+			text = text[:min(len(text), rates.allow(d.now))]
+			if len(text) == 0 {
+				break
+			}
 		}
-		f, n, err := p.Next(in[:allowed])
+		f, n, err := p.Next(text)
 		in = in[n:]
-		if r := c.rates(); r != nil {
-			r.spend(f, n)
+		if rates != nil {
+			rates.spend(f, n)
 		}
 		if f == nil {
 			continue
@@ -108,6 +111,12 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		handled := c.process(f, err)
 		if !handled {
 			w.parked = f.Clone()
+		} else if d.target.repeatable == c.seq && d.target.sender == c.id && whole && misses < 3 {
+			before := c.seq
+			in = c.repeatSend(f, text[:n], in)
+			if c.seq == before {
+				misses++ // a client whose heads all differ should not pay for the looking
+			}
 		}
 	}
 	d.reader, d.readSize = nil, 0

@@ -83,14 +83,6 @@ func (r *rates) allow(now time.Duration) int {
 	return 0
 }
 
-// allowance is allow for input of this size. A broker that is stopping takes it all.
-func (c *Conn) allowance(bytes int) int {
-	if r := c.rates(); r != nil && !c.d.draining {
-		return min(bytes, r.allow(c.d.now))
-	}
-	return bytes
-}
-
 // spend counts bytes, and the frame that they have completed unless it is nil.
 func (r *rates) spend(f *frame.Frame, bytes int) {
 	if f != nil {

@@ -24,6 +24,9 @@ func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error 
 		return errWait
 	}
 	c.publish(&to.Target, f, c.seq > to.since)
+	if c.seq > to.since && !has.receipt {
+		to.repeatable = c.seq
+	}
 	return nil
 }
 

@@ -15,10 +15,11 @@ type target struct {
 	route.Target
 	others []route.Target // the rest of a composite name
 
-	sender  uint64 // the connection that may send there; 0 if none is remembered
-	since   uint64 // its first frame that did, with none to anywhere else since
-	seq     uint64 // its last frame that did, which asks once for its head and once when whole
-	written []byte // the destination header
+	sender     uint64 // the connection that may send there; 0 if none is remembered
+	since      uint64 // its first frame that did, with none to anywhere else since
+	seq        uint64 // its last frame that did, which asks once for its head and once when whole
+	repeatable uint64 // its last frame whose head may be taken again as it is
+	written    []byte // the destination header
 
 	// plain says that a SEND with no optional header needs no more than encoding.
 	plain bool
@@ -55,7 +56,7 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	if err != nil {
 		return nil, err
 	}
-	to.sender, to.since, to.seq, to.ignored = c.id, seq, seq, false
+	to.sender, to.since, to.seq, to.repeatable, to.ignored = c.id, seq, seq, 0, false
 	r := to.Route
 	to.plain = !d.dialect.Foreign && d.settings.SenderHeader == "" && !r.Filter && r.DedupWindow == 0 && to.Kind != route.Token
 	return to, nil
