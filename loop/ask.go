@@ -13,6 +13,8 @@ import (
 // ErrNotFound reports that there is no such destination or connection.
 var ErrNotFound = errors.New("not found")
 
+func noDestination(name string) error { return fmt.Errorf("destination %.300q: %w", name, ErrNotFound) }
+
 var errStopped = errors.New("the broker is stopping or has stopped")
 
 // hold keeps the loops running until the caller unlocks running. It fails at
@@ -64,6 +66,16 @@ func (b *Broker) tellLoops(do func(*dispatch.Dispatcher)) {
 	})
 }
 
+// tellLoop is tellLoops for one of them.
+func tellLoop(d *dispatch.Dispatcher, do func(*dispatch.Dispatcher)) {
+	done := make(chan struct{})
+	d.Post(func(d *dispatch.Dispatcher) {
+		defer close(done)
+		do(d)
+	})
+	<-done
+}
+
 // askOwner runs a job on the loop that owns a destination, and holds the loops for it.
 func askOwner[T any](b *Broker, name string, ask func(d *dispatch.Dispatcher, done func(T))) (answer T, err error) {
 	if err := b.hold(); err != nil {
@@ -72,7 +84,7 @@ func askOwner[T any](b *Broker, name string, ask func(d *dispatch.Dispatcher, do
 	defer b.running.RUnlock()
 	owner := b.group.Owner(b.settings.Load(), name)
 	if owner == nil {
-		return answer, fmt.Errorf("destination %.300q: %w", name, ErrNotFound)
+		return answer, noDestination(name)
 	}
 	answers := make(chan T, 1)
 	owner.Post(func(d *dispatch.Dispatcher) { ask(d, func(answer T) { answers <- answer }) })

@@ -19,6 +19,8 @@ type Totals struct {
 
 	// Topics and Queues exist now, with Depth messages waiting, held or unacknowledged.
 	Topics, Queues, Depth int
+	// Scheduled messages are for later, and are no part of Depth.
+	Scheduled int
 	// Memory is the bytes that count toward MaxMemory.
 	Memory, MaxMemory int64
 
@@ -64,7 +66,7 @@ func (b *Broker) totals() Totals {
 		t.Delivered, t.Dropped = t.Delivered+c.Delivered, t.Dropped+c.Dropped
 		t.Expired, t.Discarded = t.Expired+c.Expired, t.Discarded+c.Discarded
 		t.BytesIn, t.BytesOut, t.Writes = t.BytesIn+c.BytesIn, t.BytesOut+c.BytesOut, t.Writes+c.Writes
-		t.LongestTurn = max(t.LongestTurn, c.LongestTurn)
+		t.Scheduled, t.LongestTurn = t.Scheduled+c.Scheduled, max(t.LongestTurn, c.LongestTurn)
 		for reason, n := range c.Closes {
 			t.Closes[reason] += n
 		}

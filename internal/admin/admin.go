@@ -55,27 +55,47 @@ func (s *Server) Reload(cfg *conf.Config) {
 	s.settings.Store(&settings{cfg, newCredentials(cfg.AdminLogin, cfg.AdminPasscode)})
 }
 
+// logAction starts the record of something that an operator has changed.
+func (s *Server) logAction(r *http.Request) *zerolog.Event {
+	return s.log.Warn().Str("by", r.RemoteAddr)
+}
+
 // Probes have no credentials, so these two routes need none.
 const healthPath, readyPath = "/healthz", "/readyz"
 
 func (s *Server) routes() http.Handler {
 	// Each kind of work has its own limiter, so that none can starve another.
-	health, quick, walks, sends := newLimiter(4, 5*time.Second), newLimiter(4, 10*time.Second), newLimiter(2, 30*time.Second), newLimiter(4, 15*time.Second)
+	health, quick, sends := newLimiter(4, 5*time.Second), newLimiter(4, 10*time.Second), newLimiter(4, 15*time.Second)
+	scrapes, walks, changes := newLimiter(2, 30*time.Second), newLimiter(2, 30*time.Second), newLimiter(2, 50*time.Second)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET "+healthPath, health.wrap(endpoint(s.health)))
 	mux.Handle("GET "+readyPath, health.wrap(endpoint(s.ready)))
-	mux.Handle("GET /metrics", quick.wrap(s.metrics()))
-
+	mux.Handle("GET /metrics", scrapes.wrap(s.metrics()))
 	mux.Handle("GET /api/overview", quick.wrap(endpoint(s.overview)))
-	mux.Handle("GET /api/closes", endpoint(s.closes))
+
 	mux.Handle("GET /api/destinations", walks.wrap(endpoint(s.destinations)))
-	mux.Handle("GET /api/connections", walks.wrap(endpoint(s.connectionPage)))
-	mux.Handle("DELETE /api/connections/{session}", quick.wrap(endpoint(s.closeConnection)))
+	mux.Handle("GET /api/destination", quick.wrap(endpoint(s.destination)))
 	mux.Handle("GET /api/peek", quick.wrap(endpoint(s.peek)))
-	mux.Handle("POST /api/purge", walks.wrap(endpoint(s.purge)))
+	mux.Handle("POST /api/purge", changes.wrap(endpoint(s.purge)))
+	mux.Handle("POST /api/move", changes.wrap(endpoint(s.move)))
+
+	mux.Handle("GET /api/connections", walks.wrap(endpoint(s.connections)))
+	mux.Handle("GET /api/connections/{session}", quick.wrap(endpoint(s.connection)))
+	mux.Handle("GET /api/connections/{session}/subscriptions", walks.wrap(endpoint(s.subscriptions)))
+	mux.Handle("DELETE /api/connections/{session}", quick.wrap(endpoint(s.closeConnection)))
+	mux.Handle("POST /api/kick", quick.wrap(endpoint(s.kick)))
+	mux.Handle("GET /api/closes", endpoint(s.closes))
+
 	mux.Handle("POST /api/send", sends.wrap(endpoint(s.send)))
 	mux.Handle("POST /api/watch", s.watch())
+
+	mux.Handle("GET /api/faults", quick.wrap(endpoint(s.faults)))
+	mux.Handle("POST /api/faults", quick.wrap(endpoint(s.addFault)))
+	mux.Handle("DELETE /api/faults", quick.wrap(clearing(s.broker.ClearFaults)))
+	mux.Handle("DELETE /api/faults/{id}", quick.wrap(endpoint(s.removeFault)))
+	mux.Handle("GET /api/frames", walks.wrap(endpoint(s.frames)))
+	mux.Handle("DELETE /api/frames", quick.wrap(clearing(s.broker.ClearFrames)))
 
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/cmdline", pprof.Cmdline)

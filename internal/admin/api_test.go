@@ -30,7 +30,7 @@ func TestNextLeadsThroughEveryPage(t *testing.T) {
 		t.Errorf("the pages are %+v and %+v", first, last)
 	}
 	f.expect("GET /api/connections?order=behind", 200, `{"items":[],"matched":0}`)
-	f.expect("GET /api/destinations?order=depth&limit=1", 200, `"kind":"queue","subscribers":0,"depth":1,"history":0,"accepted":1}],"matched":5}`)
+	f.expect("GET /api/destinations?order=depth&limit=1", 200, `"kind":"queue","subscribers":0,"depth":1,"history":0,"accepted":1,"waiting":1,"unacknowledged":0`, `}],"matched":5}`)
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -33,7 +33,10 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case crossSite(r):
 			writeError(w, refusef(http.StatusForbidden, "requests from other sites' pages are refused"))
 		case credentials != nil && r.URL.Path != healthPath && r.URL.Path != readyPath && !credentials.allow(r):
-			h.Set("WWW-Authenticate", `Basic realm="xtomp", charset="UTF-8"`)
+			// A challenge would leave the console's request hanging on the browser's own dialog.
+			if r.Header.Get("X-Requested-With") == "" {
+				h.Set("WWW-Authenticate", `Basic realm="xtomp", charset="UTF-8"`)
+			}
 			writeError(w, refusef(http.StatusUnauthorized, "admin_login and admin_passcode are missing or wrong"))
 		default:
 			next.ServeHTTP(w, r)

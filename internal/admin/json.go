@@ -1,12 +1,12 @@
 package admin
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
 
 	"xtomp/internal/httpd"
 	"xtomp/limits"
@@ -24,6 +24,26 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+const maxRequest = 4 << 20
+
+// readJSON decodes the body of a request that takes no parameters. A refusal shows the example.
+func readJSON(r *http.Request, into any, example string) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxRequest))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil {
+		// Only once the body is read to its end does net/http notice a client leave.
+		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
+			return parseQuery(r).err
+		}
+		err = cmp.Or(err, errors.New("more follows the object"))
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refusef(http.StatusRequestEntityTooLarge, "a request may have %d bytes at most", maxRequest)
+	}
+	return refusef(http.StatusBadRequest, "the body must be JSON like %s: %w", example, err)
+}
+
 // A refusal is an error that knows its HTTP status.
 type refusal struct {
 	error
@@ -38,6 +58,7 @@ type failure struct {
 	Error string `json:"error"`
 	// Reason is the broker's error word, if it was the broker that refused.
 	Reason limits.Word `json:"reason,omitempty"`
+	Moved  *int        `json:"moved,omitempty"`
 }
 
 func failureOf(err error) (int, failure) {
@@ -45,7 +66,7 @@ func failureOf(err error) (int, failure) {
 		return r.status, failure{Error: err.Error()}
 	}
 	if e, ok := errors.AsType[*limits.Error](err); ok {
-		return http.StatusUnprocessableEntity, failure{err.Error(), e.Word}
+		return http.StatusUnprocessableEntity, failure{Error: err.Error(), Reason: e.Word}
 	}
 	if errors.Is(err, loop.ErrNotFound) {
 		return http.StatusNotFound, failure{Error: err.Error()}
@@ -58,68 +79,24 @@ func failureOf(err error) (int, failure) {
 
 func writeError(w http.ResponseWriter, err error) {
 	status, body := failureOf(err)
+	if p, ok := errors.AsType[partialMove](err); ok {
+		body.Moved = &p.moved
+	}
 	httpd.WriteJSON(w, status, body)
 }
 
-// A query is a request's parameters. It keeps the first mistake in them.
-type query struct {
-	url.Values
-	err error
+type page[T any] struct {
+	Items []T `json:"items"`
+	// Matched counts this page and all after it.
+	Matched int    `json:"matched"`
+	Next    string `json:"next,omitempty"`
 }
 
-// parseQuery refuses unknown parameters, since a misspelt one would silently
-// give the wrong page.
-func parseQuery(r *http.Request, known ...string) *query {
-	values, err := url.ParseQuery(r.URL.RawQuery)
-	q := &query{Values: values}
-	if err != nil {
-		q.fail("the query is malformed: %w", err)
+// pageOf converts what the broker found. Its Items are never null.
+func pageOf[From, To any](found []From, matched int, convert func(From) To) page[To] {
+	p := page[To]{Items: make([]To, len(found)), Matched: matched}
+	for i, item := range found {
+		p.Items[i] = convert(item)
 	}
-	for name := range values {
-		if !slices.Contains(known, name) {
-			q.fail("unknown parameter %.40q; this route takes %q", name, known)
-		}
-	}
-	return q
-}
-
-func (q *query) fail(format string, args ...any) {
-	if q.err == nil {
-		q.err = refusef(http.StatusBadRequest, format, args...)
-	}
-}
-
-func (q *query) required(name string) string {
-	if q.Get(name) == "" {
-		q.fail("the parameter %s is missing", name)
-	}
-	return q.Get(name)
-}
-
-func (q *query) number(name string, fallback, least, most uint64) uint64 {
-	if q.Get(name) == "" {
-		return fallback
-	}
-	n, err := strconv.ParseUint(q.Get(name), 10, 64)
-	if err != nil || n < least || n > most {
-		q.fail("%s must be a number from %d to %d, not %.40q", name, least, most, q.Get(name))
-	}
-	return n
-}
-
-// ranked reports whether the order is by rank, which has only one page.
-func (q *query) ranked(usual, rank string) bool {
-	switch order := q.Get("order"); {
-	case order != "" && order != usual && order != rank:
-		q.fail("order must be %s or %s, not %.40q", usual, rank, order)
-	case order == rank && q.Has("after"):
-		q.fail("after needs order=%s", usual)
-	}
-	return q.Get("order") == rank
-}
-
-// next returns the address of the page after the given key.
-func (q *query) next(r *http.Request, key string) string {
-	q.Set("after", key)
-	return r.URL.Path + "?" + q.Encode()
+	return p
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -8,19 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"xtomp/internal/reason"
 	"xtomp/internal/version"
-	"xtomp/limits"
 	"xtomp/loop"
 )
-
-// reasons are reported from zero, so that the first close of a kind shows as an increase.
-var reasons = []limits.Word{
-	limits.Syntax, limits.DestinationUnknown, limits.IDRequired, limits.BadLength, limits.BadHeartBeat,
-	limits.BadLogin, limits.BadToken, limits.Blocked, limits.HeadersFull, limits.MessageFull, limits.QueueFull,
-	limits.DestinationFull, limits.SubscriptionsFull, limits.ConnectionsFull, limits.SlowConsumer,
-	limits.Timeout, limits.Shutdown, limits.General,
-	"disconnect", "closed", "truncated", "http", "websocket", "tls",
-}
 
 func (s *Server) metrics() http.Handler {
 	registry := prometheus.NewRegistry()
@@ -28,40 +20,35 @@ func (s *Server) metrics() http.Handler {
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-// A collector asks the broker at each scrape. No label takes its value from a client.
+// A collector asks the broker at each scrape.
 type collector struct{ *Server }
 
 // Describe names nothing, because which metrics exist depends on the configuration.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	t, err := c.broker.Totals()
-	if err != nil {
+	t, totalsErr := c.broker.Totals()
+	monitored, err := c.broker.DestinationsWithStats()
+	if err = cmp.Or(totalsErr, err); err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
 	m := samples(out)
 	m.totals(t)
-
-	for _, configured := range c.settings.Load().Destinations {
-		if !configured.Stats || strings.HasSuffix(configured.Name, "*") {
-			continue
-		}
-		if d, err := c.broker.Destination(configured.Name); err == nil {
-			m.add("destination_subscribers", "Subscribers of a destination with stats on.", float64(d.Subscribers), "destination", d.Name)
-			m.add("destination_depth", "Messages stored at a destination with stats on.", float64(d.Depth), "destination", d.Name)
-			m.add("destination_accepted_total", "Messages accepted by a destination with stats on.", float64(d.Accepted), "destination", d.Name)
-		}
-	}
+	m.destinations(monitored)
 
 	if link, clustered := c.link(); clustered {
-		connected := 0.0
-		if link.Connected {
-			connected = 1
-		}
-		m.add("cluster_connected", "1 while shared destinations can be reached.", connected)
+		m.add("cluster_connected", "1 while shared destinations can be reached.", oneIf(link.Connected))
+		m.add("cluster_troubles", "Things that NATS is refusing now.", float64(len(link.Troubles)))
 		m.add("cluster_reconnects_total", "Times that the connection to NATS was made again.", float64(link.Reconnects))
 	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 type samples chan<- prometheus.Metric
@@ -69,15 +56,16 @@ type samples chan<- prometheus.Metric
 func (m samples) totals(t loop.Totals) {
 	m.add("build_info", "Always 1, with the broker's version.", 1, "version", version.String)
 	m.add("start_time_seconds", "When the broker started, in Unix time.", float64(t.Started.Unix()))
+	m.add("longest_turn_seconds", "The longest that any event loop has worked without looking at its sockets, in the last minute or two.", t.LongestTurn.Seconds())
 
 	m.add("connections", "Open connections.", float64(t.Connections))
 	m.add("connections_limit", "Connections allowed by worker_connections and descriptors.", float64(t.MaxConnections))
 	m.add("connections_opened_total", "Connections that were let in.", float64(t.Opened))
-	for _, reason := range reasons {
-		t.Closes[string(reason)] += 0
+	for _, word := range reason.All {
+		t.Closes[string(word)] += 0 // so that the first close of a kind shows as an increase
 	}
-	for reason, n := range t.Closes {
-		m.add("connections_closed_total", "Connections that were closed or refused.", float64(n), "reason", reason)
+	for word, n := range t.Closes {
+		m.add("connections_closed_total", "Connections that were closed or refused.", float64(n), "reason", word)
 	}
 
 	const destinations = "Destinations that exist."
@@ -87,6 +75,7 @@ func (m samples) totals(t loop.Totals) {
 	m.add("memory_limit_bytes", "The value of max_memory.", float64(t.MaxMemory))
 
 	m.add("messages_stored", "Messages waiting, held or unacknowledged.", float64(t.Depth))
+	m.add("messages_scheduled", "Messages that are scheduled for later.", float64(t.Scheduled))
 	m.add("messages_accepted_total", "Messages that a destination accepted.", float64(t.Accepted))
 	m.add("messages_repeated_total", "Messages that a dedup-id kept out.", float64(t.Repeats))
 	m.add("messages_delivered_total", "Messages written to subscribers.", float64(t.Delivered))
@@ -101,6 +90,29 @@ func (m samples) totals(t loop.Totals) {
 	m.add("socket_writes_total", "Writes to clients' sockets.", float64(t.Writes))
 }
 
+func (m samples) destinations(all []loop.Destination) {
+	seen := map[string]bool{}
+	for _, d := range all {
+		// A label must be UTF-8. Two names that differ only where they are not
+		// would be one series twice, and that would fail the whole scrape.
+		name := strings.ToValidUTF8(d.Name, "\uFFFD")
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		add := func(metric, help string, value float64) {
+			m.add("destination_"+metric, help, value, "destination", name)
+		}
+		add("subscribers", "Subscribers of a destination with stats on.", float64(d.Subscribers))
+		add("accepted_total", "Messages accepted by a destination with stats on.", float64(d.Accepted))
+		add("depth", "Messages stored at a destination with stats on.", float64(d.Depth))
+		add("waiting", "The part of the depth that no consumer has.", float64(d.Waiting))
+		add("unacknowledged", "The part of the depth that consumers have yet to acknowledge.", float64(d.Unacknowledged))
+		add("oldest_seconds", "The age of the oldest stored message, or 0.", d.Oldest.Seconds())
+		add("scheduled", "Messages that are scheduled for later.", float64(d.Scheduled))
+	}
+}
+
 // add reports a counter if the name ends in _total, and else a gauge. label is
 // empty, or a name and a value.
 func (m samples) add(name, help string, value float64, label ...string) {
@@ -109,7 +121,7 @@ func (m samples) add(name, help string, value float64, label ...string) {
 		kind = prometheus.CounterValue
 	}
 	if len(label) > 0 {
-		labels[label[0]] = strings.ToValidUTF8(label[1], "\uFFFD")
+		labels[label[0]] = label[1]
 	}
 	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("xtomp_"+name, help, nil, labels), kind, value)
 }

@@ -57,6 +57,7 @@ type overview struct {
 	Topics    int   `json:"topics"`
 	Queues    int   `json:"queues"`
 	Depth     int   `json:"depth"`
+	Scheduled int   `json:"scheduled"`
 	Memory    int64 `json:"memory_bytes"`
 	MaxMemory int64 `json:"max_memory_bytes"`
 	Resident  int   `json:"resident_bytes"`
@@ -90,7 +91,7 @@ func (s *Server) overview(*http.Request) (any, error) {
 		Name: cfg.ServerName, Version: version.String, Started: t.Started, Uptime: time.Since(t.Started).Seconds(),
 		Ready: s.broker.Ready(), Faults: cfg.Faults,
 		Connections: t.Connections, MaxConnections: t.MaxConnections, Opened: t.Opened, Closes: t.Closes,
-		Topics: t.Topics, Queues: t.Queues, Depth: t.Depth, Memory: t.Memory, MaxMemory: t.MaxMemory, Resident: residentBytes(),
+		Topics: t.Topics, Queues: t.Queues, Depth: t.Depth, Scheduled: t.Scheduled, Memory: t.Memory, MaxMemory: t.MaxMemory, Resident: residentBytes(),
 		Accepted: t.Accepted, Repeats: t.Repeats, Delivered: t.Delivered, Dropped: t.Dropped, Expired: t.Expired,
 		Discarded: t.Discarded, Logged: t.Logged, Unlogged: t.Unlogged, BytesIn: t.BytesIn, BytesOut: t.BytesOut,
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strings"
 	"time"
 
 	"xtomp/frame"
@@ -45,26 +46,36 @@ func (s *Server) watch() http.HandlerFunc {
 
 // subscribe returns once the subscription is in force. It then fills lines and closes it.
 func (s *Server) subscribe(r *http.Request, lines chan<- any) error {
-	e, err := readErrand(r)
+	ask, err := readClientRequest(r)
 	if err != nil {
 		return err
 	}
-	if names.Wildcard([]byte(e.Destination)) < 0 { // a pattern matches only plain topics
-		d, err := s.broker.Destination(e.Destination)
-		if err != nil {
-			return err
-		}
-		if d.Kind != "topic" {
-			return refusef(http.StatusConflict, "%q is a %s, and watching would take its messages; peek instead", d.Name, d.Kind)
-		}
+	if err := s.checkWatchable(ask.Destination); err != nil {
+		return err
 	}
-	c, err := s.start(r.Context(), e, (&frame.Frame{Command: frame.Subscribe}).Add("id", "0"))
+	c, err := s.start(r.Context(), ask, (&frame.Frame{Command: frame.Subscribe}).Add("id", "0"))
 	if err != nil {
 		return err
 	}
 	first, err := c.Read() // the receipt, or history ahead of it
 	if err == nil {
 		go relay(r.Context(), c, first, lines)
+	}
+	return err
+}
+
+// checkWatchable refuses a name under which a subscriber could take messages from others.
+func (s *Server) checkWatchable(name string) error {
+	pattern := names.Wildcard([]byte(name)) >= 0
+	switch {
+	case s.settings.Load().Dialect == "activemq" && (strings.Contains(name, ",") || pattern && !strings.HasPrefix(name, "/topic/")):
+		return refusef(http.StatusConflict, "%q can stand for queues in this dialect, and watching would take their messages", name)
+	case pattern: // it matches only plain topics
+		return nil
+	}
+	d, err := s.broker.Destination(strings.TrimPrefix(name, "/xtomp/presence"))
+	if err == nil && d.Kind != "topic" {
+		err = refusef(http.StatusConflict, "%q is a %s, and watching would take its messages; peek instead", d.Name, d.Kind)
 	}
 	return err
 }

@@ -50,7 +50,7 @@ func concernsOf(m mail.Message) iter.Seq[concern] {
 		case mail.Gap:
 			yield(concern{audience: m.Audience})
 		case mail.Answer:
-			yield(concern{session: m.Sender.(*flight).conn.id})
+			yield(concern{session: m.Sender.(sender).session()})
 		case mail.Notice:
 			yield(concern{session: m.Session})
 		case mail.Barrier:

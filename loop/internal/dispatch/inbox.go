@@ -61,9 +61,9 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case *mail.Parcel:
 		return d.fanOut(m)
 	case mail.Answer:
-		m.Sender.(*flight).answered()
+		m.Sender.(sender).answered()
 	case mail.Credit:
-		m.Sender.(*flight).paid()
+		m.Sender.(sender).paid()
 	case *mail.Delivery:
 		m.Subscription.(*subscription).deliver(m.Messages)
 	case *mail.Joined:
@@ -75,7 +75,9 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case mail.Gap:
 		d.flagGap(m.Audience)
 	case mail.Waiting:
-		m.Flight.Sender.(*flight).conn.askWhoIsStarved(m)
+		if f, byClient := m.Flight.Sender.(*flight); byClient {
+			f.conn.askWhoIsStarved(m)
+		}
 	case mail.Listeners:
 		d.lookForHealthy(m)
 	case mail.Hungry:

@@ -74,6 +74,8 @@ func (c *Conn) sendBatches() {
 	})
 }
 
+func (f *flight) session() uint64 { return f.conn.id }
+
 // answered follows the owner's [mail.Answer].
 func (f *flight) answered() {
 	c := f.conn

@@ -2,9 +2,12 @@ package owner
 
 import (
 	"iter"
+	"slices"
+	"time"
 
 	"xtomp/dest"
 	"xtomp/internal/work"
+	"xtomp/loop/internal/route"
 )
 
 // What is here serves operators. Work that grows with the broker is a job, so
@@ -36,14 +39,35 @@ func (o *Owner) Charged() int {
 	return bytes
 }
 
+// Details are the figures of a destination that cost too much for a walk, or
+// that another owner may have: a topic's members are with its presence name.
+type Details struct {
+	// Oldest is the age of the oldest stored message.
+	Oldest  time.Duration
+	Members int
+}
+
+// Details returns what this owner knows of each destination, in their order.
+func (o *Owner) Details(of []dest.Status, done func([]Details)) {
+	all := make([]Details, 0, len(of))
+	walk(o, slices.Values(of), func(s dest.Status) {
+		details := Details{Oldest: o.age(s)}
+		if r := o.rooms.byName[route.PresencePrefix+s.Name]; r != nil {
+			details.Members = len(r.members)
+		}
+		all = append(all, details)
+	}, func() { done(all) })
+}
+
 // Purge deletes what waits at a destination, but no more messages than it has
 // now, so that publishers cannot keep it going.
 func (o *Owner) Purge(name string, done func(purged int)) {
 	const step = 256
-	depth, purged := o.Status(name).Depth, 0
+	status := o.Status(name)
+	most, purged := status.Waiting+status.Scheduled+status.Values, 0
 	steps := func(yield func(int) bool) {
-		for purged < depth {
-			n := o.Table.Purge(name, min(step, depth-purged))
+		for purged < most {
+			n := o.Table.Purge(name, min(step, most-purged))
 			o.CarryOut()
 			if n == 0 || !yield(n) {
 				return

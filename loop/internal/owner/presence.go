@@ -209,15 +209,3 @@ func (o *Owner) castPresence(r *room, audiences []*dest.Audience, joined, left [
 	}
 	o.sendParcels()
 }
-
-// Members returns how many members a presence name has, and up to n of them.
-func (o *Owner) Members(name string, n int) (count int, some []Member) {
-	r := o.rooms.byName[name]
-	if r == nil {
-		return 0, nil
-	}
-	for _, m := range r.members[:min(n, len(r.members))] {
-		some = append(some, *m)
-	}
-	return len(r.members), some
-}

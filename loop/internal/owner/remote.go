@@ -24,6 +24,15 @@ func (o *Owner) withRemote(status dest.Status) dest.Status {
 	return status
 }
 
+// age returns that of a destination's oldest message, or 0 if it is another owner's.
+func (o *Owner) age(status dest.Status) time.Duration {
+	if remote := o.Remotes[status.Name]; !remote.Oldest.IsZero() {
+		now, _ := o.Clock()
+		return max(0, now.Sub(remote.Oldest))
+	}
+	return o.Table.Age(status.Name)
+}
+
 // all yields the table's destinations, and then the queues that have only a far end.
 func (o *Owner) all(yield func(dest.Status) bool) {
 	for status := range o.Table.All() {

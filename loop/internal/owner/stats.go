@@ -102,6 +102,24 @@ func (o *Owner) SurveyStats(done func([]Stat)) {
 	})
 }
 
+// WalkStats visits the owner's destinations that have stats on, each with the
+// block that says so. A subscription queue goes by the block of its topic.
+func (o *Owner) WalkStats(visit func(dest.Status, *route.Route), done func()) {
+	s, candidates := o.Settings, o.declared
+	if hasTemplateStats(s) || s.Compat && slices.ContainsFunc(s.Destinations, func(c conf.Destination) bool { return c.Stats }) {
+		candidates = o.all
+	}
+	walk(o, candidates, func(status dest.Status) {
+		topic, _, _ := strings.Cut(status.Feeds, ",")
+		for _, name := range [...]string{status.Name, topic} {
+			if name != "" && hasStats(s, name) {
+				visit(status, s.Lookup([]byte(name)))
+				return
+			}
+		}
+	}, done)
+}
+
 // declared yields the owner's destinations that the configuration names exactly.
 func (o *Owner) declared(yield func(dest.Status) bool) {
 	for _, c := range o.Settings.Destinations {
