@@ -22,7 +22,7 @@ for shell in bash zsh fish; do
 done
 cp -r README.md docs $common
 rm -rf $common/docs/example/node_modules
-cp deploy/{xtomp.conf,xtomp.service,Dockerfile,kubernetes.yaml} $common/deploy
+cp -r deploy/{xtomp.conf,xtomp.service,Dockerfile,kubernetes.yaml,monitoring} $common/deploy
 
 # The licences of what is linked in, and of the console's charts, ask to travel with the binary.
 {

@@ -15,6 +15,7 @@ need php-stomp php --re stomp
 need haproxy env PATH="$PATH:/usr/sbin" haproxy -v
 need nginx env PATH="$PATH:/usr/sbin" nginx -v
 need chromium command -v "${CHROMIUM:-chromium}"
+need prometheus command -v promtool
 need nodejs command -v node
 need npm command -v npm
 
