@@ -1,52 +1,78 @@
 // The header and the totals, and the start of everything else.
-import { $, api, el, exact, poll } from "./page.js";
+import { api, poll, Refusal } from "./api.js";
 import { chart } from "./charts.js";
-import "./lists.js";
+import "./connections.js";
+import "./destinations.js";
+import "./faults.js";
+import { count, duration, exact } from "./format.js";
+import { $, changes, el, fact, update } from "./page.js";
+import { start } from "./view.js";
 
-function pill(id, tone, text, title = "") {
-  Object.assign($(id), { className: `pill ${tone}`, title, hidden: false });
-  if ($(id).textContent !== text) $(id).textContent = text; // a screen reader announces each change
+/** @import { Overview } from "./types.js" */
+
+/** How long the broker may take over the overview before the page says that its figures are old. */
+const patience = 3000;
+
+/** @type {(selector: string, tone: string, text: string, title?: string) => void} */
+function pill(selector, tone, text, title = "") {
+  Object.assign($(selector), { className: `pill ${tone}`, title, hidden: !text });
+  update($(selector), text);
 }
 
+/** @param {...(string | false | undefined)} lines */
 function warn(...lines) {
-  const text = lines.filter(Boolean).join("\n");
-  if ($("#warning").textContent !== text) Object.assign($("#warning"), { textContent: text, hidden: !text });
+  update($("#warning"), ...lines.filter(Boolean).map((line) => el("p", {}, line)));
 }
 
-function duration(seconds) {
-  const parts = [[seconds / 86400, "d"], [seconds / 3600 % 24, "h"], [seconds / 60 % 60, "m"], [seconds % 60, "s"]];
-  const first = parts.findIndex(([n, unit]) => n >= 1 || unit === "s");
-  return parts.slice(first, first + 2).map(([n, unit]) => Math.floor(n) + unit).join(" ");
-}
-
+/** @param {Overview} o */
 function present(o) {
   document.title = o.server_name ? `${o.server_name} · xtomp` : "xtomp";
-  $("#about").textContent = [o.server_name, o.version, `up ${duration(o.uptime_seconds)}`].filter(Boolean).join(" · ");
-  pill("#status", "good", "live");
+  update($("#about"), [o.server_name, o.version, `up ${duration(o.uptime_seconds)}`].filter(Boolean).join(" · "));
+  pill("#status", o.ready ? "good" : "warn", o.ready ? "live" : "stopping");
+  pill("#faulty", "warn", o.faults ? "faults on" : "", "This broker can be made to misbehave on purpose, for tests");
 
-  const link = o.cluster;
-  if (link?.connected) pill("#link", "good", `NATS ${link.server}`, `${exact(link.reconnects)} reconnects`);
-  else if (link) pill("#link", "bad", "NATS away");
+  const link = o.cluster, troubles = link?.troubles ?? [];
+  if (link?.connected) pill("#link", troubles.length ? "warn" : "good", `NATS ${link.server}`, count(link.reconnects, "reconnect"));
+  else pill("#link", "bad", link ? "NATS away" : "");
   warn(
     link && !link.connected && `Shared destinations are out of reach: ${link.error ?? "not connected"}`,
+    ...troubles,
     o.unlogged > 0 && `${exact(o.unlogged)} messages are missing from the message log. The broker's own log says why.`,
   );
 
-  const total = (name, n, tone = "") => el("div", { className: n ? tone : "" }, el("dt", {}, name), el("dd", {}, exact(n)));
-  $("#totals").replaceChildren(
-    total("Topics", o.topics), total("Queues", o.queues), total("Stored", o.depth),
+  /** @type {(name: string, n: number, tone?: string) => HTMLElement} */
+  const total = (name, n, tone = "") => fact(name, exact(n), n ? tone : "");
+  update($("#totals"),
+    total("Topics", o.topics), total("Queues", o.queues), total("Stored", o.depth), o.scheduled > 0 && total("Scheduled", o.scheduled),
     total("Published", o.accepted), total("Delivered", o.delivered), total("Expired", o.expired),
     total("Dropped", o.dropped, "warn"), total("Discarded", o.discarded, "warn"),
-    total("Cut as slow", o.closes["slow consumer"] ?? 0, "bad"),
-  );
+    total("Cut as slow", o.closes["slow consumer"] ?? 0, "bad"));
   chart(o);
 }
 
-poll(1000, async () => {
-  const overview = await api("api/overview").catch((failure) => {
+/** @param {Error} failure */
+function presentFailure(failure) {
+  if (failure instanceof Refusal && failure.status === 401) {
+    pill("#status", "bad", "wrong passcode");
+    warn("The broker refuses this login or passcode. Reload the page to sign in again.");
+  } else if (failure instanceof Refusal) {
+    pill("#status", "bad", "unavailable");
+    warn(`These figures are old: ${failure.message}`);
+  } else {
     pill("#status", "bad", "unreachable");
-    warn(`The broker does not answer, so these figures are old: ${failure.message}`);
-  });
+    warn("The broker does not answer, so these figures are old.");
+  }
+}
+
+// The header stays in view, so whatever takes the focus must stop short of it.
+new ResizeObserver(() => (document.documentElement.style.scrollPaddingTop = `${$("#top").offsetHeight}px`)).observe($("#top"));
+
+start();
+poll(1000, async () => {
+  const wasStale = $("main").classList.contains("stale");
+  const overview = await api("api/overview", { signal: AbortSignal.timeout(patience) }).catch(presentFailure);
   $("main").classList.toggle("stale", !overview);
   if (overview) present(overview);
-}, 0);
+  if (overview && wasStale) changes.dispatchEvent(new Event("change"));
+  return false; // a slow answer is no reason to look less often at whether the broker is alive
+});

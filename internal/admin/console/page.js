@@ -1,57 +1,80 @@
-// What every part of the console shares. Text from the broker reaches the page
-// only through el, as text nodes, and so can never be markup.
+// Building and updating the page. Text from the broker reaches it only through el,
+// as text nodes, and so can never be markup.
+import { bytes } from "./format.js";
 
+/** @import { Message } from "./types.js" */
+/** @typedef {Node | string | false | undefined} Child What is false or undefined is left out. */
+
+/** @type {(selector: string, root?: ParentNode) => any} */
 export const $ = (selector, root = document) => root.querySelector(selector);
 
-export function el(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
+/** @type {(selector: string, root?: ParentNode) => any[]} */
+export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+/** @param {Child[]} children */
+const present = (children) => children.filter((child) => child !== false && child !== undefined);
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} name
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {...Child} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function el(name, properties, ...children) {
+  const node = Object.assign(document.createElement(name), properties);
+  node.append(...present(children));
   return node;
 }
 
+/** @type {(tone: string, text: string) => HTMLElement} */
 export const tag = (tone, text) => el("span", { className: `tag ${tone}` }, text);
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-export const exact = (n) => Math.round(n).toLocaleString("en");
-export const brief = (n) => compact.format(Math.round(n * 100) / 100);
-export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+/** @type {(name: string, value: Child, tone?: string) => HTMLElement} */
+export const fact = (name, value, tone = "") => el("div", { className: tone }, el("dt", {}, name), el("dd", {}, value));
 
-export function bytes(n) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  let i = 0;
-  for (; n >= 1000 && i < units.length - 1; i++) n /= 1024;
-  return `${i ? Number(n.toPrecision(3)) : Math.round(n)} ${units[i]}`;
+/**
+ * update gives an element new content by changing only what differs. A refresh then
+ * takes away neither the focus nor a selection, and is not announced by a screen reader.
+ * @param {Element} parent
+ * @param {...Child} children
+ */
+export function update(parent, ...children) {
+  const wanted = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
+  for (const extra of [...parent.childNodes].slice(wanted.length)) extra.remove();
+  wanted.forEach((fresh, i) => {
+    const old = parent.childNodes[i];
+    if (!old) parent.append(fresh);
+    else if (old instanceof HTMLElement && fresh instanceof HTMLElement && old.tagName === fresh.tagName) copy(fresh, old);
+    else if (!old.isEqualNode(fresh)) old.replaceWith(fresh);
+  });
 }
 
-export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-
-// Addresses are relative, so that the console works behind a proxy's prefix.
-export async function request(path, options) {
-  const url = new URL(path.replace(/^\//, ""), location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(35_000), ...options });
-  if (response.ok) return response;
-  const failure = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
-  throw Object.assign(new Error(failure.error), { reason: failure.reason });
-}
-
-export const api = async (path, options) => (await request(path, options)).json();
-
-// poll repeats a task while the page is in view. It rests in proportion to the
-// time that the task took, so that a huge broker is asked less often.
-export async function poll(interval, task, patience = 10) {
-  for (;;) {
-    const began = performance.now();
-    if (!document.hidden) await task();
-    await sleep(Math.min(30_000, Math.max(interval, patience * (performance.now() - began))));
+/** @type {(from: HTMLElement, to: HTMLElement) => void} */
+function copy(from, to) {
+  const usersOwn = ["open", "tabindex"];
+  for (const name of to.getAttributeNames()) {
+    if (!from.hasAttribute(name) && !usersOwn.includes(name)) to.removeAttribute(name);
   }
+  for (const { name, value } of from.attributes) {
+    if (to.getAttribute(name) !== value) to.setAttribute(name, value);
+  }
+  to.onclick = from.onclick;
+  update(to, ...from.childNodes);
 }
 
-// show opens the dialog, and resolves to whether the action was chosen.
-export function show(title, content, action = "") {
+/**
+ * ask opens the dialog, and resolves to whether its action was chosen.
+ * @param {string} title
+ * @param {Child[]} paragraphs
+ * @param {string} [action] leave it out to tell and not ask
+ * @returns {Promise<boolean>}
+ */
+export function ask(title, paragraphs, action = "") {
   const dialog = $("#dialog");
-  const [dismiss, accept] = dialog.querySelectorAll("button");
+  const [dismiss, accept] = $$("button", dialog);
   $("h2", dialog).textContent = title;
-  $(".scroll", dialog).replaceChildren(typeof content === "string" ? el("p", {}, content) : content);
+  $(".scroll", dialog).replaceChildren(...present(paragraphs).map((content) => el("p", {}, content)));
   dismiss.textContent = action ? "Cancel" : "Done";
   Object.assign(accept, { textContent: action, hidden: !action });
   dialog.returnValue = "";
@@ -59,13 +82,49 @@ export function show(title, content, action = "") {
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
-export function messageItem({ headers, body, body_base64, truncated }) {
-  const facts = [`#${headers["message-id"]}`, bytes(Number(headers["content-length"]))];
-  if (body_base64) facts.push("binary, in base64");
-  if (truncated) facts.push("cut short");
+/** Whatever shows the broker's state listens here for "change", and then looks again at once. */
+export const changes = new EventTarget();
+
+/**
+ * button returns a button for an action, and tells of the action's failure.
+ * @param {string} label
+ * @param {() => Promise<unknown>} act
+ * @param {string} [tone]
+ */
+export function button(label, act, tone = "") {
+  async function onclick() {
+    await act().catch((failure) => ask(`${label} failed`, [failure.message]));
+    changes.dispatchEvent(new Event("change"));
+  }
+  return el("button", { type: "button", name: label.split(" ")[0].toLowerCase(), className: tone, onclick }, label);
+}
+
+// A double click is one click. Its second half would send again, or confirm a dialog unread.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target instanceof Element && event.target.matches("button:not(.pages *)")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, { capture: true });
+
+/**
+ * messageItem shows a message or a frame, with its headers folded away.
+ * @param {Message} message
+ * @param {string} [title]
+ * @param {string[]} [facts]
+ */
+export function messageItem(message, title = message.headers.destination, facts = messageFacts(message)) {
+  const { headers, body, body_base64, truncated } = message;
+  const notes = [...facts, body_base64 && "binary, in base64", truncated && "cut short"].filter(Boolean);
   return el("li", {},
     el("details", {},
-      el("summary", {}, el("b", {}, headers.destination), " · " + facts.join(" · ")),
+      el("summary", {}, el("b", {}, title), " · " + notes.join(" · ")),
       el("pre", {}, Object.entries(headers).map((header) => header.join(":")).join("\n"))),
     el("pre", {}, body ?? body_base64));
+}
+
+/** @param {Message} message */
+function messageFacts({ headers }) {
+  const origin = headers["original-destination"];
+  return [`#${headers["message-id"]}`, bytes(Number(headers["content-length"])), origin && `from ${origin}`, headers["dead-reason"]];
 }

@@ -1,74 +1,121 @@
 // Send and watch.
-import { $, clock, messageItem, request, sleep } from "./page.js";
+import { post, Refusal, request, sleep } from "./api.js";
+import { clock } from "./format.js";
+import { $, changes, messageItem } from "./page.js";
+import { onArrival, view } from "./view.js";
+
+/** @import { Message } from "./types.js" */
 
 const form = $("#try form"), fields = form.elements, watched = $("#watched");
 const kept = 200; // messages on the page
 
+/** @type {(tone: string, text: string) => void} */
 function report(tone, text) {
   Object.assign($("#outcome"), { className: tone, textContent: text });
 }
 
+/** @param {Error} failure */
 function fail(failure) {
   report("bad", failure.message);
-  if (failure.reason?.endsWith("auth err")) $("details", form).open = true;
+  if (failure instanceof Refusal && failure.reason?.endsWith("auth err")) $("details", form).open = true;
 }
 
-function errand() {
-  const headers = fields.headers.value.split("\n").filter((line) => line.trim()).map((line) => {
+/** formRequest returns what send and watch have in common. */
+function formRequest() {
+  /** @type {Record<string, string>} */
+  const headers = Object.create(null);
+  for (const line of fields.headers.value.split("\n")) {
     const colon = line.indexOf(":");
-    if (colon < 1) throw new Error(`A header is name:value, not “${line}”`);
-    return [line.slice(0, colon), line.slice(colon + 1)];
-  });
-  return {
-    destination: fields.destination.value.trim(), headers: Object.fromEntries(headers),
-    login: fields.login.value, passcode: fields.passcode.value,
-  };
+    if (colon > 0) headers[line.slice(0, colon)] ??= line.slice(colon + 1);
+    else if (line.trim()) throw new Error(`A header is name:value, not “${line}”`);
+  }
+  return { destination: fields.destination.value.trim(), headers, login: fields.login.value, passcode: fields.passcode.value };
 }
 
-form.onsubmit = async (event) => {
-  event.preventDefault();
+let sending = false;
+
+// The form has no submit button, so Enter in one of its fields sends nothing.
+fields.send.onclick = async () => {
+  if (sending || !form.reportValidity()) return;
+  sending = true;
+  report("", "Sending…");
   try {
-    await request("api/send", { method: "POST", body: JSON.stringify({ ...errand(), body: fields.body.value }) });
+    await post("api/send", { ...formRequest(), body: fields.body.value });
     report("good", `Sent at ${clock(Date.now())}`);
+    changes.dispatchEvent(new Event("change"));
   } catch (failure) {
-    fail(failure);
+    fail(/** @type {Error} */ (failure));
   }
+  sending = false;
 };
 
-async function* lines(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+/**
+ * messages yields those of one watch request, and throws the failure that ends it, if any.
+ * @param {Response} response
+ * @returns {AsyncGenerator<Message>}
+ */
+async function* messages(response) {
+  const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", part; !(part = await reader.read()).done;) {
-    const whole = (rest + part.value).split("\n");
-    rest = whole.pop();
-    yield* whole.map((line) => JSON.parse(line));
+    const lines = (rest + part.value).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if (line.error) throw new Refusal(line.reason ? 422 : 503, line);
+      yield line;
+    }
   }
 }
 
-// follow subscribes again each time the broker ends the stream, at most once a
-// second, so a busy topic is sampled.
+/**
+ * A broker that is away may come back, but one that has said no would say it again.
+ * @param {unknown} failure
+ */
+const mayPass = (failure) => !(failure instanceof Refusal) || failure.status >= 500 || failure.reason === "shutdown";
+
+/**
+ * follow asks again each time the broker ends the stream, at most once a second. A
+ * watch of history goes on from its last message, and any other is then a sample.
+ * @param {AbortSignal} signal
+ */
 async function follow(signal) {
-  const asked = errand(), body = JSON.stringify(asked);
-  for (let note = ""; ; note = "; a sample, with gaps") {
+  const asked = formRequest();
+  const { last, since, epoch, ...live } = asked.headers;
+  let headers = asked.headers, note = "";
+  while (!signal.aborted) {
     const rested = sleep(1000);
-    const response = await request("api/watch", { method: "POST", body, signal });
-    report("good", `Watching ${asked.destination}${note}`);
-    for await (const line of lines(response)) {
-      if (line.error) throw new Error(line.error);
-      watched.prepend(messageItem(line));
-      if (watched.childElementCount > kept) watched.lastChild.remove();
+    try {
+      const response = await request("api/watch", { method: "POST", body: JSON.stringify({ ...asked, headers }), signal });
+      report("good", `Watching ${asked.destination}${note}`);
+      let newest = "";
+      for await (const message of messages(response)) {
+        watched.prepend(messageItem(message));
+        if (watched.childElementCount > kept) watched.lastChild.remove();
+        if (message.headers.gap) note = "; with gaps";
+        newest = message.headers["message-id"];
+      }
+      if ("last" in headers || "since" in headers) headers = { ...live, since: newest };
+      else note = "; a sample, with gaps";
+    } catch (failure) {
+      if (signal.aborted || !mayPass(failure)) throw failure;
+      report("warn", "Waiting for the broker to come back");
+      headers = live; // a broker that restarts may number its messages afresh
+      note = "; with gaps";
     }
     await rested;
   }
 }
 
+/** @type {AbortController | undefined} */
 let watching;
 
 function stop() {
   watching?.abort();
-  watching = null;
+  watching = undefined;
   fields.watch.textContent = "Watch";
+  report("", "");
 }
 
+/** @param {string} destination */
 export function watch(destination) {
   stop();
   const { signal } = (watching = new AbortController());
@@ -84,10 +131,13 @@ export function watch(destination) {
 }
 
 fields.watch.onclick = () => {
-  if (watching) {
-    stop();
-    report("", "");
-  } else if (form.reportValidity()) {
-    watch(fields.destination.value);
-  }
+  if (watching) stop();
+  else if (form.reportValidity()) watch(fields.destination.value);
 };
+
+onArrival(() => {
+  if (view.name !== "destination" || view.parameters.name === fields.destination.value) return;
+  stop();
+  watched.replaceChildren();
+  fields.destination.value = view.parameters.name ?? "";
+});
