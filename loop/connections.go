@@ -105,8 +105,11 @@ func (b *Broker) Connection(session uint64) (Connection, error) {
 
 // A Subscription describes one SUBSCRIBE that is in force.
 type Subscription struct {
+	ID, Destination string
+	// Queue is the subscription queue that it takes a topic's messages from, if any.
+	Queue string
 	// Filter is the value that it asked for at a filtered destination.
-	ID, Destination, Filter string
+	Filter string
 	// Acknowledges is set unless its ack mode is auto.
 	Acknowledges bool
 }

@@ -52,6 +52,7 @@ func (b *Broker) Move(ctx context.Context, queue, to string) (moved int, err err
 type round struct {
 	broker    *Broker
 	queue, to string
+	lastFound string // a subscription queue that is known to exist
 
 	moved   []bool // for each message that was set aside
 	count   int
@@ -135,10 +136,27 @@ func (r *round) targetOf(f *frame.Frame) (*route.Target, *limits.Error) {
 	if _, ok := f.Get(to.Route.Rule.FilterHeader); !ok && to.Route.Filter {
 		return nil, limits.Syntax.Errorf("message %s lacks %q, the filter_header of %q", id, to.Route.FilterHeader, name)
 	}
+	if to.Route.Hidden {
+		return to, r.checkExists(to)
+	}
 	if len(f.Body) > to.Route.MaxMessageSize {
 		return nil, limits.MessageFull.Errorf("message %s is over the %d bytes of max_message_size at %q", id, to.Route.MaxMessageSize, name)
 	}
 	return to, nil
+}
+
+// checkExists keeps a move from making a subscription queue that no topic feeds and nobody can attach to.
+func (r *round) checkExists(to *route.Target) *limits.Error {
+	name := string(to.Name)
+	exists := name == r.lastFound
+	if !exists {
+		tellLoop(r.broker.group.Loops()[to.Owner], func(d *dispatch.Dispatcher) { _, exists = d.Owner().Table.Status(name) })
+	}
+	if !exists {
+		return limits.DestinationUnknown.Errorf("there is no subscription queue %q", name)
+	}
+	r.lastFound = name
+	return nil
 }
 
 // publish sends copies that have the same owner.

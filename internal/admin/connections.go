@@ -74,6 +74,7 @@ func (s *Server) connection(r *http.Request) (any, error) {
 type subscription struct {
 	ID           string `json:"id"`
 	Destination  string `json:"destination"`
+	Queue        string `json:"queue,omitempty"`
 	Filter       string `json:"filter,omitempty"`
 	Acknowledges bool   `json:"acknowledges"`
 }

@@ -108,3 +108,23 @@ func TestAMoveObeysItsTarget(t *testing.T) {
 	f.expect("POST /api/move?destination=/queue/a&to=/topic/a", 200, `{"moved":1}`)
 	subscriber.Message("body", "destination:/topic/a")
 }
+
+func TestADeadLetterReturnsToItsOwnSubscriptionQueue(t *testing.T) {
+	f := start(t, "compat on; destination { name orders; dead_letter /queue/dead; stats on; }")
+	const queue = "/xtomp/subscription/name/audit"
+	other, dead := f.Connect().Subscribe("0", "orders"), f.Connect().Subscribe("0", "/queue/dead", "ack:client")
+	audit := f.Connect().Subscribe("0", "orders", "x-queue-name:audit", "ack:client")
+	f.expect("GET /api/destinations?feed=orders", 200, queue, `"feeds":["orders"]`, `"matched":1`)
+	f.expect("GET /api/connections/"+audit.Connected.Get("session")+"/subscriptions", 200, `"destination":"orders","queue":"`+queue)
+	f.expect("GET /metrics", 200, `xtomp_destination_waiting{destination="`+queue)
+
+	f.Connect().Send("orders", "order")
+	audit.Do("NACK", "id:"+audit.Message("order").Get("ack"), "requeue:false")
+	dead.Message("order")
+	dead.Do("UNSUBSCRIBE", "id:0")
+	f.expect("POST /api/move?destination=/queue/dead&to="+queue+"x", 422, "no subscription queue")
+	f.expect("POST /api/move?destination=/queue/dead", 200, `{"moved":1}`)
+	audit.Message("order")
+	other.Message("order")
+	other.Sync()
+}

@@ -62,7 +62,8 @@ follow(card, () => route(thisConnection(), { opened: view.parameters.opened }), 
 
 table($("#subscriptions"), () => [`${thisConnection()}/subscriptions`, { opened: view.parameters.opened }], (/** @type {Subscription[]} */ items) =>
   items.map((s) => ({ key: s.id, cells: [
-    cell("wide mono", destinationLink(s.destination)), cell("client mono", s.id), cell("client mono", s.filter), cell("", s.acknowledges ? "by the client" : "auto"),
+    cell("wide mono", destinationLink(s.destination), !!s.queue && " through ", !!s.queue && destinationLink(s.queue)),
+    cell("client mono", s.id), cell("client mono", s.filter), cell("", s.acknowledges ? "by the client" : "auto"),
   ] })));
 
 // These mean that the broker is short of something, and the rest that a client erred.

@@ -65,7 +65,7 @@
  * @property {boolean} closing
  */
 
-/** @typedef {{id: string, destination: string, acknowledges: boolean, filter?: string}} Subscription */
+/** @typedef {{id: string, destination: string, acknowledges: boolean, queue?: string, filter?: string}} Subscription */
 /** @typedef {{time: string, session: number, remote: string, user: string, reason: string, cause: string}} Close */
 /** @typedef {{headers: Record<string, string>, body?: string, body_base64?: string, truncated?: boolean}} Message */
 /** @typedef {Message & {time: string, session: number, user: string, command: string}} Frame */

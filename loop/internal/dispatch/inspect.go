@@ -88,8 +88,8 @@ func (d *Dispatcher) WalkSubscribers(name string, visit func(ConnStatus), done f
 
 // A SubscriptionStatus describes one subscription.
 type SubscriptionStatus struct {
-	ID, Destination, Filter string
-	Acknowledges            bool
+	ID, Destination, Queue, Filter string
+	Acknowledges                   bool
 }
 
 // WalkSubscriptions visits those that a connection has now, if this loop has it.
@@ -98,7 +98,13 @@ func (d *Dispatcher) WalkSubscriptions(session uint64, visit func(SubscriptionSt
 	if c := d.conns.get(session); c != nil {
 		all = slices.Collect(c.subs.all())
 	}
-	describe := func(s *subscription) { visit(SubscriptionStatus{s.id, s.name, s.filter, s.Acks}) }
+	describe := func(s *subscription) {
+		status := SubscriptionStatus{ID: s.id, Destination: s.topic(), Filter: s.filter, Acknowledges: s.Acks}
+		if s.name != status.Destination {
+			status.Queue = s.name
+		}
+		visit(status)
+	}
 	d.jobs.Start(&d.meter, work.Each(&d.meter, slices.Values(all), stepEffort/2, describe, done))
 }
 
@@ -109,7 +115,7 @@ func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
 			if len(names) == n {
 				break
 			}
-			names = append(names, s.name)
+			names = append(names, s.topic())
 		}
 	}
 	slices.Sort(names)

@@ -41,7 +41,7 @@ func (g *Group) Target(s *route.Settings, name []byte) (*route.Target, *limits.E
 	switch {
 	case err != nil:
 		return nil, err
-	case r.Watches || string(name) == route.StatTopic || route.IsTemp(name) || route.IsReply(name) || names.Wildcard(name) >= 0:
+	case r.Watches || string(name) == route.StatTopic || s.TempRoute(name) != nil || route.IsReply(name) || names.Wildcard(name) >= 0:
 		return nil, limits.DestinationUnknown.Errorf("%q is a pattern, a temporary queue or the broker's own, so nothing can be moved there", name)
 	}
 	return s.OwnTarget(g.layout, string(name)), nil
