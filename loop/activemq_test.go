@@ -41,15 +41,18 @@ func TestActiveMQCompositeConsumerAcknowledgesEachPart(t *testing.T) {
 }
 
 func TestActiveMQVirtualTopic(t *testing.T) {
-	withEachLoopCount(t, likeActiveMQ, func(_ *testing.T, b *stomptest.Broker) {
+	withEachLoopCount(t, likeActiveMQ+"destination { name /queue/Consumer.*; min_delivery 1; priority on; }", func(_ *testing.T, b *stomptest.Broker) {
 		const topic, queue = "/topic/VirtualTopic.a", "/queue/Consumer.X.VirtualTopic.a"
 		publisher, all := b.Connect(), b.Connect()
 		publisher.Send(topic, "too early")
 		leave(b.Connect().Subscribe("0", queue))
 		all.Subscribe("0", "/queue/Consumer.Y.VirtualTopic.>")
 		publisher.Send(topic, "m")
-		b.Connect().Subscribe("0", queue).Message("m", "destination:"+queue, "original-destination:"+topic)
 		all.Message("m", "original-destination:"+topic)
+		publisher.Send(topic, "urgent", "priority:9")
+		back := b.Connect().Subscribe("0", queue)
+		back.Message("urgent", "destination:"+queue, "original-destination:"+topic)
+		back.Message("m")
 	})
 }
 
@@ -98,16 +101,16 @@ func TestActiveMQReceiptComesBeforeTheBacklog(t *testing.T) {
 
 func TestDialectRefusesAnAckThatIsNotOwed(t *testing.T) {
 	t.Parallel()
-	for _, dialect := range []string{likeActiveMQ, likeRabbitMQ} {
+	for dialect, word := range map[string]string{likeActiveMQ: "syntax", likeRabbitMQ: "precondition_failed"} {
 		b := stomptest.Start(t, dialect)
-		refuses(t, b.Connect(), stomptest.Encode("ACK", "", "id:1"), "syntax", "owes no ACK")
+		refuses(t, b.Connect(), stomptest.Encode("ACK", "", "id:1"), word, "owes no ACK")
 		for _, second := range [][]string{nil, {"transaction:t"}} {
 			c := b.Connect().Subscribe("0", "a", individually)
 			c.Send("a", "job")
 			id := ackOf(c.Message("job"))
 			c.Do("ACK", id)
 			c.Do("BEGIN", "transaction:t")
-			refuses(t, c, stomptest.Encode("NACK", "", append(second, id)...), "syntax", "owes no ACK")
+			refuses(t, c, stomptest.Encode("NACK", "", append(second, id)...), word, "owes no ACK")
 		}
 	}
 

@@ -102,6 +102,17 @@ func TestRabbitMQExclusiveQueue(t *testing.T) {
 	})
 }
 
+func TestRabbitMQRemovesANamedQueueOnlyByItsName(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	c, named := b.Connect(), append([]string{"x-queue-name:a"}, durably...)
+	c.Subscribe("0", "/topic/a", named...).Do("UNSUBSCRIBE", append(durably, "id:0")...)
+	c.Send("/topic/a", "kept")
+	c.Subscribe("0", "/topic/a", named...).Message("kept")
+	c.Do("UNSUBSCRIBE", append(named, "id:0")...)
+	refuses(t, c, stomptest.Subscribe("0", "/amq/queue/a"), "not_found", "/queue/a")
+}
+
 func TestRabbitMQTopicTakesPrefetchAndNack(t *testing.T) {
 	withEachLoopCount(t, likeRabbitMQ, func(_ *testing.T, b *stomptest.Broker) {
 		c := b.Connect().Subscribe("0", "/topic/a", individually, "prefetch-count:1")

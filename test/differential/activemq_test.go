@@ -88,8 +88,10 @@ func (a *author) activeMQSubscribe(client string) {
 		s.queues = list(a.oneOf(queueA, queueB, virtualQueue))
 		a.subscribe(client, s.queues[0], s, selector, a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2"))
 	case 4:
-		a.subscribe(client, a.oneOf(queueA, queueB), subscription{ack: "auto"}, list("browser:true"), selector)
-		a.unsubscribe(client)
+		queue := a.oneOf(queueA, queueB)
+		if a.subscribe(client, queue, subscription{ack: "auto", queues: list(queue)}, list("browser:true"), selector); a.subs[client] != nil {
+			a.unsubscribe(client)
+		}
 	case 5, 6:
 		a.subscribe(client, topic, subscription{ack: "auto"}, selector, a.sometimes(3, "activemq.noLocal:true"))
 	default:

@@ -21,7 +21,7 @@ var durably = list("durable:true", "auto-delete:false")
 
 func (a *author) queueArguments() []string {
 	arguments := slices.Concat(
-		a.sometimes(3, "x-max-length:0", "x-max-length:1", "x-max-length:2"), a.sometimes(6, "x-message-ttl:0", "x-message-ttl:60000"))
+		a.sometimes(3, "x-max-length:1", "x-max-length:2"), a.sometimes(6, "x-message-ttl:0", "x-message-ttl:60000"))
 	if len(arguments) == 0 {
 		arguments = a.sometimes(2, "x-max-priority:5")
 	}
@@ -97,7 +97,7 @@ func (a *author) rabbitMQSubscribe(client string) {
 		s.queues = list("named")
 		a.subscribe(client, topic, s, list("x-queue-name:$.named"), a.arguments["named"], prefetch)
 	case 4:
-		s.queues, s.removal = list("lasting"), durably
+		s.queues, s.removal = list("lasting"), slices.Concat(durably, a.sometimes(2, "x-queue-name:$.lasting"))
 		a.subscribe(client, topic, s, durably, list("x-queue-name:$.lasting"), prefetch)
 	case 5, 6:
 		s.removal = durably

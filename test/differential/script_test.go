@@ -11,6 +11,8 @@ import (
 // pause is the command of a step that only lets time pass.
 const pause = "pause"
 
+const inTransaction = "transaction:t"
+
 // A step is one frame from one client, which connects first if need be.
 type step struct {
 	client, command, body string
@@ -107,9 +109,8 @@ func (a *author) unsubscribe(client string, headers ...string) {
 
 // transact sends twice in a transaction, which it then commits or aborts.
 func (a *author) transact(send func(client string, headers ...string)) {
-	const tx = "transaction:t"
-	a.do("p", "BEGIN", list(tx))
-	send("p", tx)
-	send("p", tx)
-	a.do("p", a.oneOf("COMMIT", "COMMIT", "ABORT"), list(tx))
+	a.do("p", "BEGIN", list(inTransaction))
+	send("p", inTransaction)
+	send("p", inTransaction)
+	a.do("p", a.oneOf("COMMIT", "COMMIT", "ABORT"), list(inTransaction))
 }

@@ -67,12 +67,15 @@ func (s *stage) play(st step, expected int) (did string, sights []string) {
 			wait *= 3 // a message may have to sit out its back-off
 		}
 	}
-	frame := stomptest.Encode(st.command, st.body, append(headers, "receipt:r")...)
-	c.Write(strings.ReplaceAll(frame, "$", s.tag))
+	var asker *client
+	if st.command != "SEND" || !slices.Contains(headers, inTransaction) { // RabbitMQ would answer only at COMMIT
+		asker, headers = c, append(headers, "receipt:r")
+	}
+	c.Write(strings.ReplaceAll(stomptest.Encode(st.command, st.body, headers...), "$", s.tag))
 	if st.command == "UNSUBSCRIBE" {
 		c.held, c.settled = nil, nil
 	}
-	sights = s.watch(c, expected, wait)
+	sights = s.watch(asker, expected, wait)
 	if st.command == "DISCONNECT" {
 		s.drop(c)
 		sights = append(sights, s.watch(nil, expected-len(sights), 2*wait)...)

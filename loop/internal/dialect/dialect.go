@@ -60,6 +60,15 @@ func (d *Dialect) Requeues(nack *frame.Frame) bool {
 	return d.mode != activeMQ && !bytes.EqualFold(requeue, []byte("false"))
 }
 
+// NotOwed returns the error for an ACK or NACK of a message that its connection does not hold.
+func (d Dialect) NotOwed(id string) *limits.Error {
+	word := limits.Syntax
+	if d.mode == rabbitMQ {
+		word = limits.Mismatch
+	}
+	return word.Errorf("this connection owes no ACK or NACK for %q: it was never delivered here, or is settled already", id)
+}
+
 // A reader takes the headers that a mode honours out of one frame, and keeps the first fault.
 type reader struct {
 	*Dialect

@@ -220,10 +220,13 @@ func (d *Dialect) Unsubscribe(f *frame.Frame, who Subscriber, live bool, fed str
 	if !r.durable() {
 		return Removal{}, r.err
 	}
-	if live {
-		return Removal{Queue: fed}, nil
-	}
 	queue, named := r.queueName()
+	if live {
+		if strings.HasPrefix(fed, queuePrefix) && queue != fed {
+			return Removal{}, r.err // RabbitMQ removes a named queue only if the frame names it
+		}
+		return Removal{Queue: fed}, r.err
+	}
 	topic, hasTopic := r.name("destination")
 	if r.mode == rabbitMQ || !named && !hasTopic {
 		r.fail(limits.NotFound, "there is no subscription %q to remove; subscribe to it again first", who.ID)

@@ -6,7 +6,6 @@ import (
 	"xtomp/frame"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
-	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
 )
 
@@ -29,7 +28,7 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 	a := heldAck{kind: mail.Ack, owed: c.d.dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
 	if !ok || len(c.subs.ackOwners()) == 0 { // it names no message that the connection holds
 		if a.owed {
-			return owner.NotOwed(string(name))
+			return c.d.dialect.NotOwed(string(name))
 		}
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"xtomp/limits"
+	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 )
@@ -40,7 +41,7 @@ func (o *Owner) settleOwed(session uint64, kind mail.Kind, ids []uint64) (done i
 	for i, id := range ids {
 		switch {
 		case !o.Table.Holds(session, id):
-			return i, NotOwed(strconv.FormatUint(id, 10))
+			return i, dialect.Of(o.Settings).NotOwed(strconv.FormatUint(id, 10))
 		case kind == mail.Ack:
 			o.Table.Ack(session, id)
 		case kind != mail.Owe:
@@ -48,9 +49,4 @@ func (o *Owner) settleOwed(session uint64, kind mail.Kind, ids []uint64) (done i
 		}
 	}
 	return len(ids), nil
-}
-
-// NotOwed returns the error for an ACK or NACK of a message that its connection does not hold.
-func NotOwed(id string) *limits.Error {
-	return limits.Syntax.Errorf("this connection owes no ACK or NACK for %q: it was never delivered here, or is settled already", id)
 }
