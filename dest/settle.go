@@ -181,6 +181,9 @@ func (t *Table) stepSettlement(s *settlement) (more bool) {
 		return false
 	}
 	p := s.paused[0]
+	if s.verdict == requeue && t.shorten(p) { // what a NACK returns counts as waiting, if only for a moment
+		return true
+	}
 	s.paused = s.paused[1:]
 	p.queue.pauses--
 	p.of.pins--

@@ -56,6 +56,12 @@ func TestRabbitMQArguments(t *testing.T) {
 	refuses(t, b.Connect(), stomptest.Send("a", ""), "precondition_failed", "/queue/a")
 	refuses(t, b.Connect(), stomptest.Subscribe("0", "a", "x-max-length:3"), "precondition_failed", "/queue/a")
 
+	worker := b.Connect().Subscribe("0", "w", append(deadLettersTo("dead"), "x-max-length:1", individually, "prefetch-count:1")...)
+	c.SendEach("/amq/queue/w", "oldest", "waiting")
+	worker.Do("NACK", ackOf(worker.Message("oldest")))
+	worker.Message("waiting")
+	dead.Message("oldest", "x-first-death-reason:maxlen")
+
 	c.Send("p", "none", "x-max-priority:5")
 	c.Send("p", "five", "x-max-priority:5", "priority:5")
 	c.Send("p", "nine", "x-max-priority:5", "priority:9")
@@ -138,6 +144,12 @@ func TestRabbitMQNamesAreNoWayRoundTheRules(t *testing.T) {
 		expectAccess(b.Connect(as("bob")...), frame, false)
 	}
 	expectAccess(b.Connect(as("bob")...), stomptest.Subscribe("0", "/topic/open.#", "x-dead-letter-exchange:"), true)
+
+	// A client that can only write could otherwise have the queue's messages sent on to itself.
+	divert := stomptest.Send("inbox", "", deadLettersTo("open")...)
+	expectAccess(b.Connect(as("bob")...), divert, false)
+	expectAccess(b.Connect(as("ann")...), divert, true)
+	expectAccess(b.Connect(as("bob")...), divert, true)
 }
 
 func TestRabbitMQRefusals(t *testing.T) {

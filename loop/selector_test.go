@@ -77,16 +77,17 @@ func TestPriorityOrdersABacklog(t *testing.T) {
 }
 
 func TestLatestValuesComeFirst(t *testing.T) {
-	withEachLoopCount(t, "destination { name /topic/*; last_value_header colour; }", func(_ *testing.T, b *stomptest.Broker) {
+	withEachLoopCount(t, "compat on; destination { name /topic/*; last_value_header colour; }", func(_ *testing.T, b *stomptest.Broker) {
 		publisher := b.Connect()
 		publisher.Send("/topic/a", "old", "colour:red")
 		paint(publisher, "/topic/a", "blue", "green", "red")
 		publisher.Send("/topic/a", "", "colour:green")
 		exact, wild := b.Connect().Subscribe("0", "/topic/a"), b.Connect().Subscribe("0", "/topic/*", onlyRed)
+		durable := b.Connect().Subscribe("0", "/topic/a", append(durably, onlyRed)...)
 		publisher.Send("/topic/a", "live", "colour:red", "retained:true")
 
 		exact.Message("blue", "retained:true")
-		for _, c := range []*stomptest.Client{exact, wild} {
+		for _, c := range []*stomptest.Client{exact, wild, durable} {
 			c.Message("red", "retained:true")
 			c.Message("live", "retained")
 		}

@@ -98,7 +98,7 @@ func TestFullSubscriptionQueueLosesItsOldest(t *testing.T) {
 }
 
 const annAndBob = `account { name ann; passcode pw; }
-	account { name bob; passcode pw; read /topic/open* /queue/open* /queue/Consumer.*; write /topic/open* /queue/open*; }`
+	account { name bob; passcode pw; read /topic/open* /queue/open* /queue/Consumer.*; write /topic/open* /queue/open* /queue/inbox; }`
 
 func TestSubscriptionQueueIsNoWayRoundTheRules(t *testing.T) {
 	t.Parallel()
@@ -115,6 +115,10 @@ func TestSubscriptionQueueIsNoWayRoundTheRules(t *testing.T) {
 	}
 	expectAccess(b.Connect(as("ann")...), stomptest.Subscribe("0", "/xtomp/subscription/name/q"), false)
 	expectAccess(b.Connect(as("ann")...), stomptest.Send("/xtomp/subscription/name/q", ""), false)
+
+	ann.Subscribe("2", "/topic/open.*", "x-queue-name:narrow").Subscribe("3", "/topic/*", "x-queue-name:wide")
+	expectAccess(b.Connect(as("bob")...), stomptest.Subscribe("0", "/topic/open.*", "x-queue-name:narrow"), true)
+	expectAccess(b.Connect(as("bob")...), stomptest.Subscribe("0", "/topic/*", "x-queue-name:wide"), false)
 
 	bob := b.Connect(as("bob")...).Subscribe("0", "/topic/#", durably...)
 	ann.Send("/topic/secret", "not for bob")

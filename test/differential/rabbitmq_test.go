@@ -2,7 +2,10 @@
 
 package differential
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 var rabbitMQ = family{
 	directives: "dialect rabbitmq;",
@@ -20,10 +23,9 @@ var rabbitMQ = family{
 var durably = list("durable:true", "auto-delete:false")
 
 func (a *author) queueArguments() []string {
-	arguments := slices.Concat(
-		a.sometimes(3, "x-max-length:1", "x-max-length:2"), a.sometimes(6, "x-message-ttl:0", "x-message-ttl:60000"))
-	if len(arguments) == 0 {
-		arguments = a.sometimes(2, "x-max-priority:5")
+	arguments := a.sometimes(1, "x-max-length:0", "x-max-length:1", "x-max-length:2", "x-message-ttl:0", "x-message-ttl:60000", "x-max-priority:5")
+	if a.IntN(3) == 0 {
+		arguments = nil
 	}
 	switch a.IntN(4) {
 	case 0, 1:
@@ -97,11 +99,14 @@ func (a *author) rabbitMQSubscribe(client string) {
 		s.queues = list("named")
 		a.subscribe(client, topic, s, list("x-queue-name:$.named"), a.arguments["named"], prefetch)
 	case 4:
-		s.queues, s.removal = list("lasting"), slices.Concat(durably, a.sometimes(2, "x-queue-name:$.lasting"))
+		s.queues = list("lasting")
+		if strings.HasPrefix(topic, "/topic/") {
+			s.removal = slices.Concat(durably, a.sometimes(2, "x-queue-name:$.lasting"))
+		}
 		a.subscribe(client, topic, s, durably, list("x-queue-name:$.lasting"), prefetch)
 	case 5, 6:
 		s.removal = durably
-		a.subscribe(client, a.oneOf("/topic/$", topic), s, durably, prefetch)
+		a.subscribe(client, a.oneOf("/topic/$", "/topic/$", "/topic/$.*"), s, durably, prefetch)
 	default:
 		a.subscribe(client, topic, s, prefetch)
 	}

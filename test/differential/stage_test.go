@@ -56,16 +56,13 @@ func (s *stage) play(st step, expected int) (did string, sights []string) {
 	if c == nil {
 		c = s.connect(st.client)
 	}
-	headers, wait := slices.Clone(st.headers), quiet
+	headers := slices.Clone(st.headers)
 	if st.command == "ACK" || st.command == "NACK" {
 		m := c.settle(st)
 		if m == nil {
-			return st.client + " has nothing to " + st.command, s.watch(nil, expected, wait)
+			return st.client + " has nothing to " + st.command, s.watch(nil, expected, quiet)
 		}
 		headers, did = append(headers, "id:"+m.Get("ack")), " of "+m.Body
-		if st.command == "NACK" {
-			wait *= 3 // a message may have to sit out its back-off
-		}
 	}
 	var asker *client
 	if st.command != "SEND" || !slices.Contains(headers, inTransaction) { // RabbitMQ would answer only at COMMIT
@@ -75,10 +72,10 @@ func (s *stage) play(st step, expected int) (did string, sights []string) {
 	if st.command == "UNSUBSCRIBE" {
 		c.held, c.settled = nil, nil
 	}
-	sights = s.watch(asker, expected, wait)
+	sights = s.watch(asker, expected, quiet)
 	if st.command == "DISCONNECT" {
 		s.drop(c)
-		sights = append(sights, s.watch(nil, expected-len(sights), 2*wait)...)
+		sights = append(sights, s.watch(nil, expected-len(sights), 2*quiet)...)
 	}
 	return fmt.Sprintf("%s %s %s %s%s", st.client, st.command, strings.Join(st.headers, " "), st.body, did), sights
 }
@@ -114,7 +111,9 @@ func (c *client) settle(st step) *stomptest.Frame {
 	if st.again {
 		return c.settled
 	}
-	if len(c.held) == 0 {
+	// A message that is NACKed twice steps aside in xtomp alone.
+	redelivered := func(m stomptest.Frame) bool { return m.Get("redelivered") == "true" }
+	if len(c.held) == 0 || st.command == "NACK" && slices.ContainsFunc(c.held, redelivered) {
 		return nil
 	}
 	i := st.pick % len(c.held)
@@ -122,8 +121,11 @@ func (c *client) settle(st step) *stomptest.Frame {
 		c.held, i = c.held[i:], 0
 	}
 	m := c.held[i]
-	c.held, c.settled = slices.Delete(c.held, i, i+1), &m
-	return c.settled
+	c.held = slices.Delete(c.held, i, i+1)
+	if st.command == "ACK" {
+		c.settled = &m
+	}
+	return &m
 }
 
 // watch collects what clients see, until the asker has its answer and all is quiet.
