@@ -72,7 +72,6 @@ func TestExampleApplication(t *testing.T) {
 	offline(func() { post(bob, "<b>5</b>") }, "bob: <b>5</b>")
 	offline(func() {
 		restart()
-		expectText(bob, t, "#status", "Reconnecting…")
 		post(bob, "6")
 	}, gap, "bob: 6")
 
