@@ -14,7 +14,7 @@ import (
 // largeJobs each give a loop far more to do than fits in one turn.
 var largeJobs = []abuse{
 	{name: "stalled with many subscriptions", clients: 4, rest: 5 * time.Second, want: "slow consumer", play: subscribeManyTimes},
-	{name: "wildcards under $user rules", rest: 10 * time.Second, want: completed, play: watchInboxes},
+	{name: "wildcards under $user rules", clients: 100, rest: 10 * time.Second, want: completed, play: watchInboxes},
 	{name: "a crowd for selected history", rest: 5 * time.Second, want: completed, play: replayToCrowd},
 	{name: "death with a large prefetch", rest: 10 * time.Second, want: completed, play: dieHoldingAll},
 	{name: "large commits", rest: 10 * time.Second, want: completed, play: commitMany},
@@ -84,15 +84,17 @@ func subscribeManyTimes(ctx context.Context, r *round) error {
 
 // watchInboxes has many users share one wildcard, which shows each a topic of their own.
 func watchInboxes(ctx context.Context, r *round) (err error) {
-	users := make([]*peer, 1000)
+	users := make([]*peer, 20)
+	name := func(i int) string { return fmt.Sprintf("u%d-%d", r.client, i) }
 	for i := range users {
-		if users[i], err = connectAs(ctx, r.tcp, loginByToken(fmt.Sprint("u", i), time.Hour), subscribe("/topic/inbox.*", "")); err != nil {
+		if users[i], err = connectAs(ctx, r.tcp, loginByToken(name(i), time.Hour), subscribe("/topic/inbox.*", "")); err != nil {
 			return err
 		}
 	}
+	r.gather()
 	writer, err := connect(ctx, r.tcp)
 	if err == nil {
-		err = writer.sendEach(len(users), func(n int) string { return message(fmt.Sprint("/topic/inbox.u", n), "", n, smallSize) })
+		err = writer.sendEach(len(users), func(n int) string { return message("/topic/inbox."+name(n), "", n, smallSize) })
 	}
 	for i := 0; i < len(users) && err == nil; i++ {
 		err = users[i].expect(i, smallSize)

@@ -4,6 +4,7 @@ package soak
 
 import (
 	"flag"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ var (
 	connections = flag.Int("connections", 10000, "how many healthy subscribers stay connected throughout")
 	patience    = flag.Duration("patience", 20*time.Second, "how long healthy traffic may stand still")
 	worstWait   = flag.Duration("worst-wait", 0, "fail if a healthy client ever waits longer than this; 0 only reports it")
+	only        = flag.String("only", "", "run only the abuses whose names match this `regexp`, to find which one causes a wait")
 	binary      = flag.String("binary", "", "the `path` of a broker to test, instead of building one")
 	keep        = flag.String("keep", "", "a `directory` in which to leave the broker, its log and its heap profiles")
 )
@@ -36,6 +38,7 @@ func TestSoak(t *testing.T) {
 
 	abuses := slices.Concat(slowReaders(prices), floods, unfinishedFrames, resets, churn,
 		unreadReceipts, nackLoops, newDestinations, reloads, largeJobs, hoarders, featureUsers)
+	abuses = slices.DeleteFunc(abuses, func(a abuse) bool { return !regexp.MustCompile(*only).MatchString(a.name) })
 	for _, a := range abuses {
 		r.startAbuse(a)
 	}
@@ -48,7 +51,9 @@ func TestSoak(t *testing.T) {
 	r.checkWaits(waits)
 	if !cutShort {
 		r.checkAbuses(abuses)
-		r.checkCounters(jobs)
+		if *only == "" {
+			r.checkCounters(jobs)
+		}
 		b.checkReturnTo(t, before)
 	}
 	b.checkResidentMemory(t)
