@@ -26,5 +26,5 @@ func (v Viewer) Encode() []byte {
 func DecodeViewer(data []byte) (Viewer, error) {
 	var saved savedViewer
 	err := json.Unmarshal(data, &saved)
-	return Client{Identity: saved.Identity, Web: saved.Web}.Viewer(), err
+	return Client(saved).Viewer(), err
 }
