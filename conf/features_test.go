@@ -22,6 +22,7 @@ func TestFeaturesThatCouldNotWorkAreRefused(t *testing.T) {
 		destination("slow_consumer conflate; min_delivery 1;"):  "slow_consumer conflate is for a topic",
 		destination("batch_interval 1s; min_delivery 1;"):       "batch_interval is for a topic",
 		destination("max_bytes 1m; min_delivery 1; shared on;"): "max_bytes does not work with shared on",
+		"destination { name /temp-queue/*; max_bytes 1m; }":     "does not work on temporary queues",
 		"destination { name /temp-queue/*; presence on; }":      "this is a temporary queue",
 
 		"dialect kafka;":                                         "must be one of activemq, rabbitmq",

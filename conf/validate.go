@@ -222,6 +222,8 @@ func (d *Destination) checkFeatures(at place) *mistake {
 	const queue, topic, held = "queue", "topic", "held topic"
 	kind := topic
 	switch {
+	case temporary(d.Name) && d.MaxBytes > 0:
+		return at.of("max_bytes").errorf("max_bytes does not work on temporary queues; bound them with max_messages and max_message_size")
 	case temporary(d.Name):
 		kind = "temporary queue"
 	case d.MinDelivery == 1:
