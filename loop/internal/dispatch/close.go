@@ -151,7 +151,7 @@ func (c *Conn) free() {
 	c.endTransactions()
 	c.recharge()
 	d.deadlines.Set(&c.deadline, 0)
-	d.conns.remove(c)
+	d.conns.Remove(c.id)
 	c.socket.Close()
 	d.group.Sockets.Add(-1)
 }

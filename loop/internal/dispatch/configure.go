@@ -12,6 +12,7 @@ import (
 // the destinations that they name, and cut the clients that they no longer allow.
 func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 	d.settings, d.dialect, d.target = s, dialect.Of(s), target{}
+	d.pacers.Settings = s
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
 	d.writer.MarkFirstDeliveries = s.Dialect == "rabbitmq"

@@ -8,6 +8,8 @@ import (
 	"xtomp/internal/timers"
 	"xtomp/limits"
 	"xtomp/loop/internal/output"
+	"xtomp/loop/internal/pace"
+	"xtomp/loop/internal/rate"
 	"xtomp/loop/internal/realip"
 )
 
@@ -65,10 +67,10 @@ type Conn struct {
 type extra struct {
 	screen     Screen
 	origin     *realip.Origin
-	lag        *lag
-	recent     *recentTargets
+	lag        *pace.Lag
+	recent     *pace.Recent
 	hoard      *hoard
-	rates      *rates
+	rates      *rate.Limiter
 	conflation *conflation
 
 	clientID   string
@@ -95,7 +97,7 @@ func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
 		c.out.Framing = output.LineFeed
 	}
 	c.deadline.Value = c
-	d.conns.add(c)
+	d.conns.Add(c.id, c)
 	d.counts.Opened++
 	c.setRates()
 	c.schedule()

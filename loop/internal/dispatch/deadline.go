@@ -16,7 +16,7 @@ import (
 func (c *Conn) schedule() {
 	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline())
 	if c.extra != nil {
-		due = timers.Earliest(due, c.tokenDeadline(), c.lagDeadline(), c.rateDeadline())
+		due = timers.Earliest(due, c.tokenDeadline(), c.lag().Due(), c.rateDeadline())
 	}
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
@@ -57,7 +57,7 @@ func (c *Conn) checkDeadlines() {
 		c.flush()
 	case passed(c.rateDeadline()):
 		c.resumeRate()
-	case passed(c.lagDeadline()):
+	case passed(c.lag().Due()):
 		c.reviewLag()
 	case passed(c.beatDeadline()):
 		c.beaten = d.now
@@ -101,7 +101,7 @@ func (c *Conn) slackDeadline() time.Duration {
 	if !c.slack || !c.out.Blocked || c.state == closed {
 		return 0
 	}
-	return c.wrote + c.d.paceInterval()
+	return c.wrote + c.d.pacers.Interval()
 }
 
 // closeDeadline is when to stop waiting for a client that has had its goodbye.

@@ -13,6 +13,8 @@ import (
 	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
+	"xtomp/loop/internal/pace"
+	"xtomp/loop/internal/roster"
 	"xtomp/loop/internal/route"
 )
 
@@ -36,11 +38,11 @@ type Dispatcher struct {
 
 	meter     work.Meter
 	turnEnded int // what the meter had counted by then
-	deferred  deferredMail
+	deferred  mail.Deferred
 	jobs      work.Jobs
 
 	// As the loop of clients who send.
-	conns      roster
+	conns      roster.Roster[Conn]
 	poked      fifo.Queue[*Conn] // those that may be able to advance
 	parser     *frame.Parser     // lent to whoever is being read
 	reader     *Conn             // who that is
@@ -58,8 +60,7 @@ type Dispatcher struct {
 	intervals timers.Heap[*audience]
 	lines     [bulk + 1]writeLine
 	writer    output.Writer
-	pacers    map[string]*pacer
-	reviews   fifo.Queue[*pacer] // in the order in which they are due
+	pacers    pace.Pacers
 	nextShed  time.Duration
 }
 
@@ -99,7 +100,7 @@ func (d *Dispatcher) turn(visiting bool) {
 	}
 	d.sendReports()
 	d.checkMemory()
-	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next(), d.nextReview(), d.nextShed,
+	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next(), d.pacers.Due(), d.nextShed,
 		d.writer.Encodings.Age(d.now)))
 	d.visitOwed()
 	d.turnEnded = d.meter.Spent()
@@ -139,10 +140,28 @@ func (d *Dispatcher) runTimers() {
 	}
 	d.meter.Allow(work.Slice / 4)
 	d.endIntervals()
-	d.reviewPacers()
+	d.pacers.Review(d.now)
 	if d.jobs.Pending() {
 		d.jobs.Resume(&d.meter)
 	}
+}
+
+// eachConn starts the job of visiting the loop's connections, oldest first. It
+// calls done at its end, even if a visit has panicked.
+func (d *Dispatcher) eachConn(visit func(*Conn), done func()) {
+	next, last := uint64(0), d.group.layout.Session(d.group.connectionIDs.Load(), d.index)
+	d.jobs.Start(&d.meter, func() (more bool) {
+		defer d.contain()
+		c, id := d.conns.From(next)
+		if c == nil || id > last {
+			done()
+			return false
+		}
+		next, more = id+1, true
+		d.meter.Spend(stepEffort / 5)
+		visit(c)
+		return true
+	})
 }
 
 // contain, when deferred, reports a panic for which no client is at hand to be told.

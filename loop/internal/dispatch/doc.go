@@ -17,11 +17,11 @@
 // The other files, by subject:
 //
 //   - Faults for testing clients: screen.go.
-//   - A loop: dispatcher.go, inbox.go, deferred.go, wake.go, roster.go, group.go, configure.go, drain.go.
+//   - A loop: dispatcher.go, inbox.go, wake.go, group.go, configure.go, drain.go.
 //   - A connection: conn.go, pending.go, connect.go, websocket.go, deadline.go, close.go.
 //   - Its other frames: subscribe.go, sources.go, subscriptions.go, unsubscribe.go,
 //     ack.go, transaction.go, commit.go, headers.go, target.go.
-//   - Overload: rate.go, pace.go, census.go, memory.go, hoard.go, survey.go.
+//   - Overload: rate.go, pace.go, memory.go, hoard.go, survey.go.
 //   - Subscribers: audience.go, conflate.go, interval.go.
 //   - Operators: inspect.go, counts.go.
 //

@@ -17,11 +17,9 @@ func (d *Dispatcher) StopReading() (settled bool) {
 	d.owner.Drain()
 	// What will be saved is better left in its queue than sent to a client that cannot acknowledge it.
 	d.Owner().Table.Stopping = d.settings.StateFile != "" && d.index < d.group.layout.Local
-	for c := range d.conns.all() {
+	for c := range d.conns.All() {
 		c.throttle()
-		if c.rateDeadline() != 0 {
-			c.resumeRate()
-		}
+		c.resumeRate()
 		taking := c.state == open || c.state == ending
 		settled = settled && (!taking || c.settled() && !c.waiting())
 	}
@@ -31,21 +29,21 @@ func (d *Dispatcher) StopReading() (settled bool) {
 // Dismiss has each connection told of the shutdown once its output is written,
 // and reports whether all have gone. Call it until they have.
 func (d *Dispatcher) Dismiss() (gone bool) {
-	if !d.deferred.empty() {
+	if !d.deferred.Empty() {
 		return false // they have yet to be given all that was accepted
 	}
-	for c := range d.conns.all() {
+	for c := range d.conns.All() {
 		if c.state < ending || c.state == lingering {
 			c.fail(c.seq+1, errShutdown)
 			c.schedule() // lingering is shorter now
 		}
 	}
-	return d.conns.len() == 0
+	return d.conns.Len() == 0
 }
 
 // Abandon closes the connections that are left, with the ERROR if it fits.
 func (d *Dispatcher) Abandon() {
-	for c := range d.conns.all() {
+	for c := range d.conns.All() {
 		c.cut(errShutdown)
 		c.advance()
 		c.flush()

@@ -70,8 +70,8 @@ func (d *Dispatcher) fanOut(p *mail.Parcel) (more bool) {
 			a.served += d.spread(job, cast, a)
 		}
 		job.endCast(a)
-		if f != nil && len(d.pacers) > 0 {
-			d.pacers[string(cast.Topic)].withhold(f)
+		if f != nil {
+			d.pacers.Withhold(cast.Topic, f)
 		}
 	}
 	return false
@@ -114,7 +114,7 @@ func (d *Dispatcher) audienceOf(cast *mail.Cast) *audience {
 	}
 	// A requester who has not subscribed gets its replies as if it had.
 	session, temp := route.SplitPrivate(cast.Topic)
-	if c := d.conns.get(session); c != nil && c.state == open {
+	if c := d.conns.Get(session); c != nil && c.state == open {
 		return &audience{subs: []*subscription{c.subscriptionWithID(temp)}}
 	}
 	return nil

@@ -18,6 +18,7 @@ import (
 	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/owner"
+	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/route"
 	"xtomp/loop/internal/shared"
 	"xtomp/loop/internal/users"
@@ -146,8 +147,9 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies) *Dispatcher {
 	d := &Dispatcher{
 		group: g, index: port.Index, host: host, port: port, replies: replies,
-		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()), pacers: map[string]*pacer{},
+		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()),
 	}
+	d.deferred.SessionOf, d.pacers = sessionOf, pace.Pacers{Layout: g.layout, Port: port, Work: &d.meter}
 	d.visitTurn = func() { d.turn(true) }
 	d.parser, d.writer.Work, d.counts.Closes = d.newParser(), &d.meter, map[string]uint64{}
 	d.writer.Encodings.Account = memory.Open(&g.Memory, limits.Working)

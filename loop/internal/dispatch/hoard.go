@@ -92,7 +92,7 @@ func (c *Conn) hoardMayGrow(bytes int) bool {
 
 // replied is [owner.Loop.Replied].
 func (d *Dispatcher) replied(session uint64, temp []byte, stored []dest.Message, outcome owner.Outcome) (closed bool) {
-	c := d.conns.get(session)
+	c := d.conns.Get(session)
 	if c == nil {
 		return false
 	}

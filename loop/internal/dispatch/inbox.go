@@ -3,6 +3,7 @@ package dispatch
 import (
 	"xtomp/internal/work"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/pace"
 )
 
 // Post has a function run on this loop, after all that was mailed to it before.
@@ -15,7 +16,7 @@ func (d *Dispatcher) post(loop int, run func(*Dispatcher)) {
 	d.port.Send(loop, mail.Task(func() { run(there) }))
 }
 
-func (d *Dispatcher) hasMail() bool { return d.deferred.ready.Len() > 0 || d.port.Waiting() }
+func (d *Dispatcher) hasMail() bool { return d.deferred.Ready() || d.port.Waiting() }
 
 // readMail goes on until there is no more, or the meter has counted so much.
 func (d *Dispatcher) readMail(untilSpent int) {
@@ -24,12 +25,12 @@ func (d *Dispatcher) readMail(untilSpent int) {
 		if m == nil {
 			return
 		}
-		unfinished := !d.deferred.empty() && d.deferred.holdsUp(m)
+		unfinished := !d.deferred.Empty() && d.deferred.HoldsUp(m)
 		if !unfinished {
 			unfinished = d.step(m)
 		}
 		if unfinished {
-			d.meter.Spend(stepEffort + d.deferred.add(m))
+			d.meter.Spend(stepEffort + d.deferred.Add(m))
 		}
 		d.wakeOwedIfBusy()
 	}
@@ -37,15 +38,17 @@ func (d *Dispatcher) readMail(untilSpent int) {
 
 // resumeMail is readMail for what has been deferred.
 func (d *Dispatcher) resumeMail(untilSpent int) {
-	for all := &d.deferred; all.ready.Len() > 0 && d.meter.Spent() < untilSpent; {
-		item := all.ready.Pop()
-		more := d.step(item.message)
-		if more {
-			all.ready.Push(item)
-		} else {
-			all.finish(item)
-		}
+	for d.deferred.Ready() && d.meter.Spent() < untilSpent {
+		d.deferred.Resume(d.step)
 	}
+}
+
+// sessionOf is [mail.Deferred.SessionOf].
+func sessionOf(h mail.Handle) uint64 {
+	if s, ok := h.(*subscription); ok {
+		return s.conn.id
+	}
+	return h.(sender).session()
 }
 
 // step gives a message a quarter of a slice, and reports whether it needs more.
@@ -81,7 +84,7 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case mail.Listeners:
 		d.lookForHealthy(m)
 	case mail.Hungry:
-		m.Asker.(*pacer).starves(d.now)
+		pace.Starves(m, d.now)
 	case mail.Task:
 		m()
 	case mail.Barrier:

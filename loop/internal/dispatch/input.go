@@ -93,7 +93,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 			w.frameStart = d.now
 		}
 		if rates != nil && !d.draining {
-			text = text[:min(len(text), rates.allow(d.now))]
+			text = text[:min(len(text), rates.Allow(d.now))]
 			if len(text) == 0 {
 				break
 			}
@@ -101,7 +101,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		f, n, err := p.Next(text)
 		in = in[n:]
 		if rates != nil {
-			rates.spend(f, n)
+			rates.Spend(n, f != nil)
 		}
 		if f == nil {
 			continue

@@ -54,7 +54,7 @@ func (c *Conn) status() ConnStatus {
 // is not sliced, so it is for tests.
 func (d *Dispatcher) Charged() int {
 	bytes := d.owner.Charged() + d.writer.Encodings.Account.Held()
-	for c := range d.conns.all() {
+	for c := range d.conns.All() {
 		bytes += c.memory()
 	}
 	return bytes
@@ -62,7 +62,7 @@ func (d *Dispatcher) Charged() int {
 
 // Connection describes a connection, if this loop has it.
 func (d *Dispatcher) Connection(session uint64) (ConnStatus, bool) {
-	if c := d.conns.get(session); c != nil {
+	if c := d.conns.Get(session); c != nil {
 		return c.status(), true
 	}
 	return ConnStatus{}, false
@@ -95,7 +95,7 @@ type SubscriptionStatus struct {
 // WalkSubscriptions visits those that a connection has now, if this loop has it.
 func (d *Dispatcher) WalkSubscriptions(session uint64, visit func(SubscriptionStatus), done func()) {
 	var all []*subscription
-	if c := d.conns.get(session); c != nil {
+	if c := d.conns.Get(session); c != nil {
 		all = slices.Collect(c.subs.all())
 	}
 	describe := func(s *subscription) {
@@ -110,7 +110,7 @@ func (d *Dispatcher) WalkSubscriptions(session uint64, visit func(SubscriptionSt
 
 // Subscribed returns the destinations of up to n of a connection's subscriptions.
 func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
-	if c := d.conns.get(session); c != nil {
+	if c := d.conns.Get(session); c != nil {
 		for s := range c.subs.all() {
 			if len(names) == n {
 				break
@@ -124,7 +124,7 @@ func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
 
 // Evict closes a connection, and reports whether this loop had it.
 func (d *Dispatcher) Evict(session uint64) bool {
-	c := d.conns.get(session)
+	c := d.conns.Get(session)
 	switch {
 	case c == nil:
 	case c.state >= flushing:

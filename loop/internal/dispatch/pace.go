@@ -1,40 +1,12 @@
 package dispatch
 
 import (
-	"slices"
-	"time"
-
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/pace"
 )
 
-// A pacer makes one topic's publishers wait for its laggards on this loop, by
-// keeping their credit. It ends with its last laggard.
-type pacer struct {
-	topic    string
-	laggards map[*Conn]bool
-	withheld []*mail.Flight
-
-	// The wait starves somebody if a healthy subscriber could take more of what
-	// those publishers send, on any loop and to any destination.
-	starvingSince time.Duration // 0 if nobody is known to starve
-	starvingSeen  bool          // since the last review
-	reviewAt      time.Duration
-	nextFlight    int // where in withheld the next review begins
-}
-
-// A lag is the record of a connection that has reached max_pending. It lasts
-// until the connection is keeping up again, so that a reader who trickles
-// cannot buy one wait after another.
-type lag struct {
-	pacers       []*pacer
-	waited       time.Duration // how long it has starved others
-	counted      time.Duration // the moment up to which that is counted
-	reviewAt     time.Duration
-	unsubscribed bool // since its pacers were checked against its subscriptions
-}
-
-func (c *Conn) lag() *lag {
+func (c *Conn) lag() *pace.Lag {
 	if c.extra == nil {
 		return nil
 	}
@@ -46,61 +18,26 @@ func (c *Conn) lag() *lag {
 func (c *Conn) holdUp(topic []byte) bool {
 	d := c.d
 	// One that is closing is about to lose its subscriptions, and can no longer be cut.
-	if p := d.pacers[string(topic)]; p != nil && p.laggards[c] || c.state >= ending {
+	if d.pacers.HoldsUp(c.lag(), topic) || c.state >= ending {
 		return true
 	}
 	c.cutIfStalled()
 	if c.muted || !c.out.Blocked || c.out.Lag() < d.settings.MaxPending {
 		return !c.muted
 	}
-	// The write that was just tried may have ended the topic's last wait.
-	p := d.pacers[string(topic)]
-	if p == nil {
-		p = &pacer{topic: string(topic), laggards: map[*Conn]bool{}}
-		d.pacers[p.topic] = p
-		d.review(p)
-	}
 	if c.lag() == nil {
-		c.needExtra().lag = new(lag)
+		c.needExtra().lag = new(pace.Lag)
 	}
-	l := c.lag()
-	p.laggards[c], l.pacers = true, append(l.pacers, p)
-	if len(l.pacers) == 1 {
-		l.counted, l.reviewAt = d.now, d.now+d.paceInterval()
-		c.schedule()
-	}
+	d.pacers.HoldUp(c.lag(), topic, d.now)
+	c.schedule()
 	return true
-}
-
-// withhold keeps a publisher's credit until the pacer, if there is one, ends.
-func (p *pacer) withhold(f *mail.Flight) {
-	if p != nil && (len(p.withheld) == 0 || p.withheld[len(p.withheld)-1] != f) {
-		f.Retain()
-		p.withheld = append(p.withheld, f)
-	}
-}
-
-func (d *Dispatcher) paceInterval() time.Duration {
-	return max(d.settings.PaceTimeout/16, time.Millisecond)
-}
-
-// lagDeadline is when to look again at a connection that is holding publishers up.
-func (c *Conn) lagDeadline() time.Duration {
-	if l := c.lag(); l != nil && len(l.pacers) > 0 {
-		return l.reviewAt
-	}
-	return 0
 }
 
 // reviewLag cuts a laggard that has used up its time.
 func (c *Conn) reviewLag() {
-	d, l := c.d, c.lag()
-	l.reviewAt = d.now + d.paceInterval()
-	d.meter.Spend(len(l.pacers))
-	for _, p := range l.pacers {
-		c.countWait(p)
-	}
-	if l.waited >= d.settings.PaceTimeout {
+	d := c.d
+	waited := d.pacers.Waited(c.lag(), d.now)
+	if waited >= d.settings.PaceTimeout {
 		c.cut(limits.SlowConsumer.Errorf("at the %d bytes of max_pending, this client held up faster subscribers for the %v of pace_timeout",
 			d.settings.MaxPending, d.settings.PaceTimeout))
 	} else {
@@ -108,17 +45,11 @@ func (c *Conn) reviewLag() {
 	}
 }
 
-func (c *Conn) countWait(p *pacer) {
-	if l := c.lag(); p.starvingSince != 0 {
-		l.waited, l.counted = l.waited+c.d.now-max(l.counted, p.starvingSince), c.d.now
-	}
-}
-
 // cutIfStalled writes before it judges, because the kernel reports room only
 // once there is a good deal of it.
 func (c *Conn) cutIfStalled() {
 	d := c.d
-	if d.now-c.wrote < d.paceInterval() {
+	if d.now-c.wrote < d.pacers.Interval() {
 		return
 	}
 	c.flush()
@@ -137,8 +68,8 @@ func (c *Conn) catchUp() {
 		if c.keepingUp() {
 			c.extra.lag = nil
 		}
-	case l.unsubscribed:
-		l.unsubscribed = false
+	case l.Unsubscribed:
+		l.Unsubscribed = false
 		c.leaveFormerTopics()
 	}
 }
@@ -147,46 +78,58 @@ func (c *Conn) keepingUp() bool { return !c.muted && c.out.Lag() < (c.d.settings
 
 func (c *Conn) stopHoldingUp() {
 	if l := c.lag(); l != nil {
-		for _, p := range l.pacers {
-			c.leavePacer(p)
-		}
-		l.pacers = nil
+		c.d.pacers.Release(l, nil, c.d.now)
 	}
 }
 
 func (c *Conn) noteUnsubscribe() {
 	if l := c.lag(); l != nil {
-		l.unsubscribed = true
+		l.Unsubscribed = true
 	}
 }
 
 // leaveFormerTopics stops holding up the topics that the connection no longer gets.
 func (c *Conn) leaveFormerTopics() {
-	current, l := map[string]bool{}, c.lag()
+	current := map[string]bool{}
 	c.d.meter.Spend(5 * c.subs.count())
 	for s := range c.subs.all() {
-		if s.pattern {
-			return // it may match any of them
+		for ; s != nil; s = s.next {
+			if s.pattern {
+				return // it may match any of them
+			}
+			current[s.name] = true
 		}
-		current[s.name] = true
 	}
-	l.pacers = slices.DeleteFunc(l.pacers, func(p *pacer) bool {
-		if !current[p.topic] {
-			c.leavePacer(p)
-		}
-		return !current[p.topic]
-	})
+	c.d.pacers.Release(c.lag(), current, c.d.now)
 }
 
-func (c *Conn) leavePacer(p *pacer) {
-	c.countWait(p)
-	delete(p.laggards, c)
-	if len(p.laggards) > 0 {
-		return
+// lookForHealthy is this loop's part in a census.
+func (d *Dispatcher) lookForHealthy(m mail.Listeners) {
+	for _, handle := range m.Audiences {
+		for _, s := range members(handle) {
+			d.meter.Spend(2)
+			if s.conn.keepingUp() {
+				d.port.Send(m.Home, mail.Hungry{Asker: m.Asker})
+				return
+			}
+		}
 	}
-	delete(c.d.pacers, p.topic)
-	for _, f := range p.withheld {
-		f.Release(c.d.port)
+}
+
+// noteTargets follows each batch of SENDs. A connection stays small until it has
+// shown that it may be worth pacing.
+func (c *Conn) noteTargets(owner int, b *mail.Batch) {
+	if c.seq >= 32 || c.work.inFlight >= connectionWindow/8 {
+		if x := c.needExtra(); x.recent == nil {
+			x.recent = new(pace.Recent)
+		}
+		c.extra.recent.Note(b, owner, c.d.now)
 	}
-	p.withheld = nil
+}
+
+// askWhoIsStarved follows a [mail.Waiting].
+func (c *Conn) askWhoIsStarved(m mail.Waiting) {
+	if c.paused && c.extra != nil && c.extra.recent != nil {
+		c.d.pacers.PassOn(m, c.extra.recent, c.heard)
+	}
 }

@@ -137,7 +137,7 @@ func (d *Dispatcher) TimeAt(clock time.Duration) time.Time {
 // Skipped says that the host's clock has jumped forward. That was no silence of
 // the clients', so their deadlines move with it.
 func (d *Dispatcher) Skipped(by time.Duration) {
-	for c := range d.conns.all() {
+	for c := range d.conns.All() {
 		c.opened, c.heard, c.wrote, c.beaten = c.opened+by, c.heard+by, c.wrote+by, c.beaten+by
 		if c.work != nil {
 			c.work.frameStart += by

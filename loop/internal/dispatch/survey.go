@@ -92,8 +92,9 @@ func (s *survey) end(d *Dispatcher) {
 }
 
 // overdrawn reports whether the budget would be exceeded even with all history
-// gone, or is exceeded for the sake of replays, and cutting could mend that. If connections keep next to nothing, the
-// excess is in the mail and will pass, or is stored and will drain.
+// gone, or is exceeded for the sake of replays, and cutting could mend that. If
+// connections keep next to nothing, the excess is in the mail and will pass, or is
+// stored and will drain.
 func (s *survey) overdrawn(m *limits.Budget) bool {
 	return (m.Used()-int64(s.history) > m.Limit() || m.Exceeded() && !m.Crowded()) && int64(s.weight) > m.Limit()/16
 }

@@ -1,18 +1,20 @@
-package dispatch
+package mail
 
 import (
 	"iter"
 
 	"xtomp/dest"
 	"xtomp/internal/fifo"
-	"xtomp/loop/internal/mail"
 )
 
-// A message that is too large for one step is deferred, and the mail behind it
-// goes on. Only the mail that must follow it is deferred too: what concerns the
-// same session, destination or audience. So a large job delays those who are
-// part of it, and nobody else.
-type deferredMail struct {
+// Deferred is one loop's mail that could not be done at once. A message that is
+// too large for one step is deferred, and the mail behind it goes on. Only the mail
+// that must follow it is deferred too: what concerns the same session, destination
+// or audience. So a large job delays those who are part of it, and nobody else.
+type Deferred struct {
+	// SessionOf must be set. It is given this loop's handles for subscriptions and flights.
+	SessionOf func(Handle) uint64
+
 	ready  fifo.Queue[*deferred] // those that follow nothing, taking turns
 	newest map[concern]*deferred
 }
@@ -26,44 +28,45 @@ type concern struct {
 }
 
 type deferred struct {
-	message   mail.Message
+	message   Message
 	concerns  []concern
 	waits     int // how many it follows
 	followers []*deferred
 }
 
-func concernsOf(m mail.Message) iter.Seq[concern] {
+func (all *Deferred) concernsOf(m Message) iter.Seq[concern] {
 	return func(yield func(concern) bool) {
 		switch m := m.(type) {
-		case *mail.Batch:
+		case *Batch:
 			more := yield(concern{session: m.Session})
 			for i := m.Next; more && i < len(m.Ops); i++ {
 				more = m.Ops[i].Name == nil || yield(concern{destination: string(m.Ops[i].Name)})
 			}
-		case *mail.Parcel:
+		case *Parcel:
 			more := yield(concern{session: m.Batch.Session})
 			for i := 0; more && i < len(m.Casts); i++ {
 				more = m.Casts[i].Audience == nil || yield(concern{audience: m.Casts[i].Audience})
 			}
-		case *mail.Joined:
-			_ = yield(concern{session: m.Subscription.(*subscription).conn.id}) && yield(concern{audience: m.Audience})
-		case mail.Gap:
+		case *Joined:
+			_ = yield(concern{session: all.SessionOf(m.Subscription)}) && yield(concern{audience: m.Audience})
+		case Gap:
 			yield(concern{audience: m.Audience})
-		case mail.Answer:
-			yield(concern{session: m.Sender.(sender).session()})
-		case mail.Notice:
+		case Answer:
+			yield(concern{session: all.SessionOf(m.Sender)})
+		case Notice:
 			yield(concern{session: m.Session})
-		case mail.Barrier:
+		case Barrier:
 			yield(concern{})
 		}
 	}
 }
 
-func (all *deferredMail) empty() bool { return len(all.newest) == 0 }
+// Empty reports whether nothing is deferred.
+func (all *Deferred) Empty() bool { return len(all.newest) == 0 }
 
-// holdsUp reports whether a message must follow one that is deferred.
-func (all *deferredMail) holdsUp(m mail.Message) bool {
-	for c := range concernsOf(m) {
+// HoldsUp reports whether a message must follow one that is deferred.
+func (all *Deferred) HoldsUp(m Message) bool {
+	for c := range all.concernsOf(m) {
 		if all.newest[c] != nil {
 			return true
 		}
@@ -71,13 +74,13 @@ func (all *deferredMail) holdsUp(m mail.Message) bool {
 	return false
 }
 
-// add defers a message, behind those that it must follow. It returns the effort.
-func (all *deferredMail) add(m mail.Message) (effort int) {
+// Add defers a message, behind those that it must follow. It returns the effort.
+func (all *Deferred) Add(m Message) (effort int) {
 	if all.newest == nil {
 		all.newest = map[concern]*deferred{}
 	}
 	item := &deferred{message: m}
-	for c := range concernsOf(m) {
+	for c := range all.concernsOf(m) {
 		effort += 10
 		before := all.newest[c]
 		if before == item {
@@ -95,8 +98,22 @@ func (all *deferredMail) add(m mail.Message) (effort int) {
 	return effort
 }
 
+// Ready reports whether [Deferred.Resume] has anything to do.
+func (all *Deferred) Ready() bool { return all.ready.Len() > 0 }
+
+// Resume gives one step to the message whose turn it is. One must be ready.
+func (all *Deferred) Resume(step func(Message) (more bool)) {
+	item := all.ready.Pop()
+	more := step(item.message)
+	if more {
+		all.ready.Push(item)
+	} else {
+		all.finish(item)
+	}
+}
+
 // finish lets go of a message that was taken from ready, and readies its followers.
-func (all *deferredMail) finish(item *deferred) {
+func (all *Deferred) finish(item *deferred) {
 	for _, c := range item.concerns {
 		if all.newest[c] == item {
 			delete(all.newest, c)
@@ -108,7 +125,7 @@ func (all *deferredMail) finish(item *deferred) {
 			all.ready.Push(follower)
 		}
 	}
-	if all.empty() {
-		*all = deferredMail{}
+	if all.Empty() {
+		*all = Deferred{SessionOf: all.SessionOf}
 	}
 }
