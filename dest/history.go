@@ -146,7 +146,7 @@ func (t *Table) trimHistory(d *destination) {
 // evict drops the oldest message, and reports whether that freed its page.
 func (t *Table) evict(d *destination) bool {
 	h := d.history
-	d.floor = h.oldest().ID + 1
+	d.floor = max(d.floor, h.oldest().ID+1)
 	t.Work.Spend(1)
 	p := t.dropOldest(&h.log, &h.account)
 	if p != nil {

@@ -81,7 +81,7 @@ func (m *Message) withLine(line string) []byte {
 func (m *Message) expired(now time.Duration) bool { return m.Expires != 0 && m.Expires <= now }
 
 // cost is the memory of a stored message, with its place in a list and a map.
-func (m *Message) cost() int { return cap(m.Data) + messageCost }
+func (m *Message) cost() int { return (cap(m.Data)+15)&^15 + messageCost }
 
 const messageCost = 160
 

@@ -23,40 +23,68 @@ func (t *Table) publishTo(name []byte, msgs []Message, meter *work.Meter) (int, 
 	if !t.finishFeeding(meter) {
 		return 0, nil
 	}
+	var rule *Rule
 	d := t.find(name)
-	if d == nil {
-		rule := t.Rule(name)
-		if rule != nil && !rule.remembers() && len(msgs) > 0 && !slices.ContainsFunc(msgs, isScheduled) {
+	if d != nil {
+		rule = d.rule
+	} else {
+		rule = t.Rule(name)
+	}
+	if rule != nil && !rule.remembers() && len(msgs) > 0 && !anyScheduled(msgs) {
+		if d == nil {
 			return t.passThrough(name, rule, msgs, meter), nil
 		}
+		if rule.FilterHeader == "" {
+			n := t.relay(rule, &d.only.bindings, t.matchesOf(d), msgs, meter)
+			d.floor, d.accepted = msgs[n-1].ID+1, d.accepted+uint64(n)
+			return n, nil
+		}
+	}
+	if d == nil {
 		var err *limits.Error
-		if d, err = t.open(name); err != nil {
+		if d, err = t.admit(string(name), rule); err != nil {
 			return 0, err
 		}
+		t.refresh(d)
 	}
 	n, err := t.publish(d, msgs, d.rule.Borrowed, meter)
 	t.tidy(d)
 	return n, err
 }
 
-func isScheduled(m Message) bool { return m.Scheduled }
+func anyScheduled(msgs []Message) bool {
+	for i := range msgs {
+		if msgs[i].Scheduled {
+			return true
+		}
+	}
+	return false
+}
+
+// relay is publish for a topic that keeps nothing, and so refuses nothing. It
+// takes at least one message.
+func (t *Table) relay(rule *Rule, own *bindings, matched []*bindings, msgs []Message, meter *work.Meter) (n int) {
+	t.firstCast = len(t.Effects.Broadcasts)
+	step := len(msgs)
+	if own != nil && own.isSelective() || slices.ContainsFunc(matched, (*bindings).isSelective) {
+		step = 1
+	}
+	for ; n == 0 || n < len(msgs) && !meter.Exhausted(); n += step {
+		t.announce(own, matched, msgs[n:n+step])
+	}
+	t.noteAccepted(rule, msgs[:n])
+	return n
+}
 
 // passThrough serves a topic that would be forgotten again at once, without
 // creating it. Only patterns can be listening.
-func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message, meter *work.Meter) (n int) {
-	n = len(msgs)
+func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message, meter *work.Meter) int {
+	var matched []*bindings
 	if !t.patterns.Empty() && rule.FilterHeader == "" {
-		t.firstCast = len(t.Effects.Broadcasts)
-		matched, step := t.match(string(name)), len(msgs)
-		if slices.ContainsFunc(matched, (*bindings).isSelective) {
-			step = 1
-		}
-		for n = 0; n == 0 || n < len(msgs) && !meter.Exhausted(); n += step {
-			t.announce(nil, matched, msgs[n:n+step])
-		}
+		matched = t.match(string(name))
 	}
-	t.forgotten = msgs[n-1].ID + 1
-	t.noteAccepted(rule, msgs[:n])
+	n := t.relay(rule, nil, matched, msgs, meter)
+	t.forgotten = max(t.forgotten, msgs[n-1].ID+1)
 	if t.Forgot != nil {
 		t.Forgot(Status{Name: string(name), Rule: rule, Accepted: uint64(n)})
 	}

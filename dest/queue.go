@@ -125,12 +125,15 @@ func (t *Table) enqueueSome(p *partition, msgs []Message, promised bool) (int, *
 func (t *Table) insert(p *partition, m *Message) *queued {
 	q, d, n := p.queue, p.of, t.newEntry()
 	e := &n.Value
-	e.Message, e.partition, e.alarm.Value, e.sender, e.arrived = *m, p, n, uint32(t.Sender), tickAt(t.now)
+	e.Message = *m
+	e.partition, e.alarm.Value, e.sender, e.arrived = p, n, uint32(t.Sender), tickAt(t.now)
 	if d.rule.Priority || d.declared != nil {
 		e.rank = d.rankOf(&e.Message)
 	}
 	q.stored++
-	t.alarms.Set(&e.alarm, e.Expires)
+	if e.Expires != 0 {
+		t.alarms.Set(&e.alarm, e.Expires)
+	}
 	if q.policy == nil && e.rank == 0 && !e.Grouped {
 		q.waiting.PushBack(n)
 	} else {

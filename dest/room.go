@@ -96,7 +96,15 @@ func (t *Table) keepSome(d *destination, copies []Message) ([]Message, *limits.E
 
 // own gives a message memory of its own, and d's expiry.
 func (t *Table) own(d *destination, m *Message) {
-	m.Data = bytes.Clone(m.Data)
+	// Clone rounds the capacity up to what is really allocated, but takes longer
+	// to do so than to copy a small message. Those sizes are rounded by cost.
+	if data := m.Data; len(data) <= 256 {
+		small := make([]byte, len(data))
+		copy(small, data)
+		m.Data = small
+	} else {
+		m.Data = bytes.Clone(data)
+	}
 	t.limitLife(d, m)
 }
 

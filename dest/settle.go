@@ -64,8 +64,9 @@ func (t *Table) Ack(connection uint64, ids ...uint64) {
 		for c.Ack == AckClient && c.held.Front() != n {
 			t.complete(c.held.Front())
 		}
-		t.complete(n)
-		t.offer(c)
+		if t.complete(n); !c.resting.Empty() {
+			t.offer(c)
+		}
 	}
 	t.freed.Close()
 }
