@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"xtomp/internal/names"
@@ -15,21 +16,35 @@ import (
 // Restore adds one record of [Table.Save] to a table that has no subscribers yet.
 // Records must come in the order that they were saved, and may be from several
 // tables. It fails if the record is malformed, or has a message for which the
-// rules and limits now in force have no place or no room.
+// rules and limits now in force have no place or no room. No other table may use
+// the budget meanwhile.
 func (t *Table) Restore(a Archive, record []byte) error {
 	var s saved
 	if err := s.read(record); err != nil {
 		return err
 	}
 	t.start()
+	// The order of the records must not decide whether they fit, so the budget's
+	// shares are set aside and only the total is judged. A running broker stores
+	// seven eighths of it at most, and a restored copy can cost a little more.
+	limit := t.Memory.Limit()
+	t.Memory.SetLimit(math.MaxInt64)
+	err := t.restore(a, &s)
+	if t.Memory.SetLimit(limit); err == nil && t.Memory.Used() > limit/16*15 {
+		return fmt.Errorf("%q has no room: %s", s.name, t.noMemory().Cause)
+	}
+	return err
+}
+
+func (t *Table) restore(a Archive, s *saved) error {
 	switch s.kind {
 	case floorRecord:
-		t.restoreFloor(&s)
+		t.restoreFloor(s)
 		return nil
 	case declarationRecord, feedRecord:
-		return t.restoreDeclared(a, &s)
+		return t.restoreDeclared(a, s)
 	case dedupRecord:
-		return t.restoreDedup(a, &s)
+		return t.restoreDedup(a, s)
 	default:
 	}
 	d, err := t.open(s.name)
@@ -37,7 +52,7 @@ func (t *Table) Restore(a Archive, record []byte) error {
 		return errors.New(err.Cause)
 	}
 	defer t.tidy(d)
-	if err := d.hasPlaceFor(&s); err != nil {
+	if err := d.hasPlaceFor(s); err != nil {
 		return err
 	}
 	s.Data = bytes.Clone(s.Data)
@@ -46,7 +61,7 @@ func (t *Table) Restore(a Archive, record []byte) error {
 	} else if s.kind != scheduledRecord {
 		s.Expires = 0
 	}
-	return t.restoreMessage(a, d, &s)
+	return t.restoreMessage(a, d, s)
 }
 
 // Forget says that any topic may have had messages with ids below this one, which
@@ -91,15 +106,20 @@ func (d *destination) hasPlaceFor(s *saved) error {
 	return nil
 }
 
-// storeSaved pays for something that is restored. The order of the records must not
-// decide whether they fit, so each may use as much of the budget as a small queue.
-func (t *Table) storeSaved(d *destination, more size) error {
-	if err := d.fits(more); err != nil {
+// lowered reports whether a destination's limits are tighter than when a message was saved.
+func (s *saved) lowered(r *Rule) bool {
+	tighter := func(now, then int) bool { return now > 0 && (then == 0 || now < then) }
+	return tighter(r.MaxMessages, s.limits.messages) || tighter(r.MaxBytes, s.limits.bytes)
+}
+
+// storeSaved pays for a message. A running destination can be over its limits, as
+// it is after a reload has lowered them, so only those that have since been lowered
+// refuse it. Otherwise a broker could not start with the settings that it stopped with.
+func (d *destination) storeSaved(s *saved, more size) error {
+	if err := d.fits(more); err != nil && s.lowered(d.rule) {
 		return errors.New(err.Cause)
 	}
-	if !d.account.StoreFor(0, more.bytes) {
-		return fmt.Errorf("%q has no room: %s", d.name, t.noMemory().Cause)
-	}
+	d.account.Add(more.bytes)
 	return nil
 }
 
@@ -117,13 +137,13 @@ func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 		t.chargeHistory(d, t.addHistory(d, m, string(d.filterOf(&m))))
 		return nil
 	case valueRecord:
-		return t.restoreValue(&value{Message: m, of: d, key: d.valueKey(string(d.filterOf(&m)), &m)})
+		return t.restoreValue(s, &value{Message: m, of: d, key: d.valueKey(string(d.filterOf(&m)), &m)})
 	default:
 	}
 	if p := d.findPartition(string(d.filterOf(&m))); s.kind == heldRecord && p != nil && p.held != nil && m.ID <= p.held.newest().ID {
 		return errOutOfOrder
 	}
-	if err := t.storeSaved(d, size{1, m.cost()}); err != nil {
+	if err := d.storeSaved(s, size{1, m.cost()}); err != nil {
 		return err
 	}
 	if s.kind == scheduledRecord {
@@ -143,14 +163,14 @@ func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 	return nil
 }
 
-func (t *Table) restoreValue(v *value) error {
+func (t *Table) restoreValue(s *saved, v *value) error {
 	d := v.of
 	defer t.tidyValues(d)
 	t.dropKey(d, v.key) // in case last_value_header has changed
-	if d.valuesAreFull() {
+	if d.valuesAreFull() && s.lowered(d.rule) {
 		return fmt.Errorf("%q has more saved latest values than the %d of max_messages", d.name, d.rule.MaxMessages)
 	}
-	if err := t.storeSaved(d, size{bytes: v.cost()}); err != nil {
+	if err := d.storeSaved(s, size{bytes: v.cost()}); err != nil {
 		return err
 	}
 	t.addValue(v)
@@ -180,9 +200,7 @@ func (t *Table) restoreDedup(a Archive, s *saved) error {
 		return errors.New(refusal.Cause)
 	}
 	defer t.tidy(d)
-	if err := t.storeSaved(d, size{bytes: dedupCost(len(s.id))}); err != nil {
-		return err
-	}
+	d.account.Add(dedupCost(len(s.id)))
 	t.remember(d, s.id, until)
 	return nil
 }

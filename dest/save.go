@@ -52,6 +52,7 @@ type saver struct {
 	kept        bool
 	home, name  []byte
 	homeIsQueue bool
+	limits      size
 }
 
 // turnTo makes the next records a destination's, and reports whether it should have any.
@@ -59,6 +60,7 @@ func (w *saver) turnTo(d *destination) bool {
 	if d != w.at {
 		have := d.declared
 		w.at, w.home, w.name, w.homeIsQueue = d, []byte(d.name), nil, d.rule.Queue
+		w.limits = size{d.rule.MaxMessages, d.rule.MaxBytes}
 		w.kept = !d.gone && !d.rule.Borrowed && (have == nil || have.durable()) && (w.archive.Keep == nil || w.archive.Keep(d.name))
 		if have != nil && len(have.feeds) > 0 {
 			w.home, w.name, w.homeIsQueue = []byte(have.feeds[0].Topic), w.home, false
@@ -71,7 +73,7 @@ func (w *saver) emit(s *saved) {
 	if w.err != nil {
 		return
 	}
-	s.home, s.name, s.homeIsQueue = w.home, w.name, w.homeIsQueue
+	s.home, s.name, s.homeIsQueue, s.limits = w.home, w.name, w.homeIsQueue, w.limits
 	c := record.Writer(w.buf[:0])
 	s.code(&c)
 	w.buf = c.Written()
@@ -110,8 +112,11 @@ func (w *saver) saveQueued(n *queued, unwritten bool) {
 func (w *saver) saveContents(d *destination) {
 	now := w.table.now
 	if d.history != nil {
+		// Each has the floor that it would have as the oldest, since those before it may expire during the stop.
+		floor := d.floor
 		for m := range d.history.all {
-			w.emitMessage(&saved{kind: historyRecord, floor: d.floor}, m)
+			w.emitMessage(&saved{kind: historyRecord, floor: floor}, m)
+			floor = m.ID + 1
 		}
 	}
 	for p := range d.allPartitions {

@@ -42,6 +42,7 @@ type saved struct {
 	marked  bool          // a queued message has a dropped header, or a scheduled one has been delivered
 	floor   uint64        // of a topic or of its held messages
 	id      string        // a dedup-id
+	limits  size          // the max_messages and max_bytes that a message was stored under
 
 	declaration         Declaration
 	dropped, unreported uint64
@@ -86,7 +87,11 @@ func (s *saved) code(c *record.Codec) {
 }
 
 func (s *saved) codeMessage(c *record.Codec) {
-	c.Flags(&s.mortal, &s.Dead, &s.Grouped, &s.marked)
+	limited := s.limits != size{}
+	if c.Flags(&s.mortal, &s.Dead, &s.Grouped, &s.marked, &limited); limited {
+		record.Number(c, &s.limits.messages)
+		record.Number(c, &s.limits.bytes)
+	}
 	record.Number(c, &s.ID)
 	record.Number(c, &s.Expires)
 	c.Bytes(&s.Data)
