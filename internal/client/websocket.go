@@ -2,13 +2,14 @@ package client
 
 import (
 	"bufio"
-	"bytes"
 	"io"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/gobwas/ws"
+
+	wsframe "xtomp/internal/ws"
 )
 
 // A webSocket presents the data frames of a WebSocket as one byte stream.
@@ -19,7 +20,7 @@ type webSocket struct {
 	left int64 // the unread payload of the current data frame
 
 	writing sync.Mutex // Read writes too, to answer pings
-	out     bytes.Buffer
+	out     []byte
 }
 
 func newWebSocket(conn net.Conn) *webSocket {
@@ -40,29 +41,15 @@ func (c *webSocket) Read(p []byte) (int, error) {
 // nextFrame reads the header of a data frame, or the whole of a control frame.
 // It consumes nothing until all of that is there, so a Read that times out can
 // be tried again.
-func (c *webSocket) nextFrame() error {
-	start, err := c.in.Peek(2)
-	if err != nil {
-		return err
+func (c *webSocket) nextFrame() (err error) {
+	var lead []byte
+	for size := wsframe.LeadSize(nil); len(lead) < size; size = wsframe.LeadSize(lead) {
+		if lead, err = c.in.Peek(size); err != nil {
+			return err
+		}
 	}
-	size := 2
-	switch length := int(start[1] & 0x7f); {
-	case length == 126:
-		size += 2
-	case length == 127:
-		size += 8
-	case ws.OpCode(start[0] & 0x0f).IsControl():
-		size += length
-	}
-	if _, err = c.in.Peek(size); err != nil {
-		return err
-	}
-
-	var scratch [ws.MaxHeaderSize]byte
-	h, err := ws.ReadHeaderBuffer(c.in, scratch[:])
-	if err != nil {
-		return err
-	}
+	h, size := wsframe.ParseHeader(lead)
+	_, _ = c.in.Discard(size) // it is in the buffer
 	state := ws.StateClientSide
 	if h.OpCode == ws.OpContinuation {
 		state |= ws.StateFragmented // a byte stream has no use for message bounds
@@ -97,14 +84,8 @@ func (c *webSocket) Write(p []byte) (int, error) {
 func (c *webSocket) writeFrame(op ws.OpCode, payload []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	h := ws.Header{Fin: true, OpCode: op, Masked: true, Mask: ws.NewMask(), Length: int64(len(payload))}
-	c.out.Reset()
-	if err := ws.WriteHeader(&c.out, h); err != nil {
-		return err
-	}
-	c.out.Write(payload)
-	ws.Cipher(c.out.Bytes()[c.out.Len()-len(payload):], h.Mask, 0)
-	_, err := c.Conn.Write(c.out.Bytes())
+	c.out = wsframe.AppendMasked(c.out[:0], op, payload)
+	_, err := c.Conn.Write(c.out)
 	return err
 }
 

@@ -46,9 +46,7 @@ const (
 
 // held is what a decoder keeps from one call to the next.
 type held struct {
-	// A lead is the part of a frame that is needed whole: a data frame's
-	// header, or all of a control frame. This one was split between inputs.
-	lead     []byte
+	lead     []byte    // one that was split between inputs: see [LeadSize]
 	inflater *inflater // for the current message, if it is compressed
 	backlog  []byte    // input that the last call left
 }
@@ -172,27 +170,17 @@ func (d *Decoder) Close() {
 
 // takeLead returns the next lead, or nil if in ends first.
 func (d *Decoder) takeLead(in []byte) (lead, rest []byte) {
-	if size := leadSize(in); size <= len(in) && (d.held == nil || d.held.lead == nil) {
+	if size := LeadSize(in); size <= len(in) && (d.held == nil || d.held.lead == nil) {
 		return in[:size], in[size:]
 	}
 	for h := d.needHeld(); len(in) > 0; {
-		n := min(len(in), leadSize(h.lead)-len(h.lead))
-		if h.lead, in = append(h.lead, in[:n]...), in[n:]; len(h.lead) == leadSize(h.lead) {
+		n := min(len(in), LeadSize(h.lead)-len(h.lead))
+		if h.lead, in = append(h.lead, in[:n]...), in[n:]; len(h.lead) == LeadSize(h.lead) {
 			lead, h.lead = h.lead, nil
 			return lead, in
 		}
 	}
 	return nil, nil
-}
-
-// leadSize returns the size of the lead that begins with start, as far as
-// start tells it. A control frame that is too long leads with its header only.
-func leadSize(start []byte) int {
-	h, size := ParseHeader(start)
-	if h.OpCode.IsControl() && start[1]&lengthBits < length16 {
-		size += int(h.Length)
-	}
-	return size
 }
 
 func (d *Decoder) startFrame(lead []byte, out *Decoded) {

@@ -5,6 +5,8 @@
 // An [Upgrade] reads the HTTP request, a [Decoder] reads all that follows, and
 // the Append functions write frames. A connection may also agree on a [Mode]:
 // compression (RFC 7692), SockJS, or both.
+//
+// The module's own clients read and write frame headers with this package too.
 package ws
 
 import (

@@ -51,6 +51,33 @@ func ParseHeader(b []byte) (h ws.Header, size int) {
 	return h, size
 }
 
+// LeadSize returns the size of the lead that begins with start, as far as start
+// tells it. A lead is the part of a frame that is needed whole: a data frame's
+// header, or all of a control frame. One that is too long leads with its header only.
+func LeadSize(start []byte) int {
+	h, size := ParseHeader(start)
+	if h.OpCode.IsControl() && start[1]&lengthBits < length16 {
+		size += int(h.Length)
+	}
+	return size
+}
+
+// AppendClientHeader appends the header of a client's frame that is a whole message.
+func AppendClientHeader(dst []byte, op ws.OpCode, length int, mask [4]byte) []byte {
+	second := len(dst) + 1
+	dst = appendHeader(dst, op, length)
+	dst[second] |= maskedBit
+	return append(dst, mask[:]...)
+}
+
+// AppendMasked appends a whole message as a client must send it.
+func AppendMasked(dst []byte, op ws.OpCode, payload []byte) []byte {
+	mask := ws.NewMask()
+	dst = append(AppendClientHeader(dst, op, len(payload), mask), payload...)
+	ws.Cipher(dst[len(dst)-len(payload):], mask, 0)
+	return dst
+}
+
 // appendHeader appends the header of a server's frame that is a whole message.
 // kind is its opcode, with compressedBit where that applies.
 func appendHeader(dst []byte, kind ws.OpCode, length int) []byte {

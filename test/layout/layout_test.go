@@ -26,13 +26,13 @@ var mayImport = map[string]string{
 	"conf":   leaves + "limits",
 	"dest":   leaves + "limits frame",
 	"loop":   leaves + "limits frame conf dest internal/startup internal/uplink",
-	"bench":  "frame internal/client",
+	"bench":  "frame internal/client internal/ws",
 
 	"loop/looptest": leaves + "limits frame conf loop internal/client internal/startup",
 
 	"internal/admin":     leaves + "limits frame conf loop internal/client internal/httpd internal/uplink",
 	"internal/cli":       leaves + "frame conf loop bench internal/admin internal/client internal/cluster internal/pipe internal/publish",
-	"internal/client":    "limits frame",
+	"internal/client":    "limits frame internal/ws",
 	"internal/cluster":   leaves + "limits frame conf loop internal/startup internal/uplink",
 	"internal/httpd":     "",
 	"internal/publish":   leaves + "limits frame conf loop internal/client internal/httpd internal/pipe",

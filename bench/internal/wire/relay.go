@@ -1,11 +1,11 @@
 package wire
 
 import (
-	"encoding/binary"
 	"io"
-	"math"
 
 	"github.com/gobwas/ws"
+
+	wsframe "xtomp/internal/ws"
 )
 
 // Relay is the least that a WebSocket server can be asked to do: each body is a
@@ -49,17 +49,7 @@ func (Relay) AppendTail(dst []byte, confirm bool) []byte {
 
 // appendClientHeader begins a WebSocket frame. Its mask is zero, which leaves the payload as it is.
 func appendClientHeader(dst []byte, op ws.OpCode, size int) []byte {
-	const masked = 0x80
-	dst = append(dst, finalBit|byte(op))
-	switch {
-	case size <= longestControl:
-		dst = append(dst, masked|byte(size))
-	case size <= math.MaxUint16:
-		dst = binary.BigEndian.AppendUint16(append(dst, masked|126), uint16(size))
-	default:
-		dst = binary.BigEndian.AppendUint64(append(dst, masked|127), uint64(size))
-	}
-	return append(dst, 0, 0, 0, 0)
+	return wsframe.AppendClientHeader(dst, op, size, [4]byte{})
 }
 
 func (Relay) newDecoder(Token) decoder {
@@ -67,12 +57,12 @@ func (Relay) newDecoder(Token) decoder {
 }
 
 func outlineRelay(start []byte) (outline, error) {
-	head, length := measureHeader(start)
-	if head == 0 {
+	h, head := wsframe.ParseHeader(start)
+	if head > len(start) {
 		return outline{}, nil
 	}
-	o := outline{head: head, body: int(min(length, largestBody+1)), layout: layout{length: span{0, head}}}
-	switch ws.OpCode(start[0] & opBits) {
+	o := outline{head: head, body: int(min(h.Length, largestBody+1)), layout: layout{length: span{0, head}}}
+	switch h.OpCode {
 	case ws.OpBinary:
 		o.kind = delivery
 	case ws.OpPong:

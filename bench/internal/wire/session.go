@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/gobwas/ws"
+
+	wsframe "xtomp/internal/ws"
 )
 
 // A Receiver is told what a broker sent.
@@ -74,7 +76,7 @@ func (s *Session) Wrap(scratch *[]byte, frames []byte) []byte {
 	if s.socket == nil {
 		return frames
 	}
-	*scratch = appendMasked((*scratch)[:0], ws.OpBinary, frames)
+	*scratch = wsframe.AppendMasked((*scratch)[:0], ws.OpBinary, frames)
 	return *scratch
 }
 
@@ -86,7 +88,7 @@ func (s *Session) TakeReplies(dst []byte) []byte {
 		dst = append(dst, s.socket.pong...)
 		s.socket.pong = nil
 		if len(s.Replies) > 0 {
-			dst = appendMasked(dst, ws.OpBinary, s.Replies)
+			dst = wsframe.AppendMasked(dst, ws.OpBinary, s.Replies)
 		}
 	}
 	s.Replies = s.Replies[:0]

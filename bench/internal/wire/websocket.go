@@ -1,23 +1,18 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
 
 	"github.com/gobwas/ws"
+
+	wsframe "xtomp/internal/ws"
 )
 
 const (
-	longestHeader  = 10 // a server's frames carry no mask
+	longestHeader  = ws.MaxHeaderSize
 	longestControl = 125
-
-	// These are the parts of a header's first byte.
-	finalBit      = 0x80
-	compressedBit = 0x40
-	opBits        = 0x0f
 )
 
 // A webSocket finds the payload in a server's frames without moving it.
@@ -75,34 +70,17 @@ func (w *webSocket) readHeader(in []byte) (n int, complete bool) {
 	if w.held > 0 || len(in) < longestHeader {
 		header = w.header[:w.held+copy(w.header[w.held:], in)]
 	}
-	size, length := measureHeader(header)
-	if size == 0 {
+	h, size := wsframe.ParseHeader(header)
+	if size > len(header) {
 		w.held = len(header)
 		return len(in), false
 	}
-	w.op, w.final, w.left = ws.OpCode(header[0]&opBits), header[0]&finalBit != 0, length
+	w.op, w.final, w.left = h.OpCode, h.Fin, uint64(h.Length)
 	if w.op == ws.OpText || w.op == ws.OpBinary {
-		w.compressed = header[0]&compressedBit != 0
+		w.compressed = h.Rsv1()
 	}
 	n, w.held = size-w.held, 0
 	return n, true
-}
-
-// measureHeader returns the size of the header that starts in, or 0 if it is
-// not all there, and the length of its payload.
-func measureHeader(in []byte) (size int, length uint64) {
-	if len(in) < 2 {
-		return 0, 0
-	}
-	switch short := in[1] & 0x7f; {
-	case short < 126:
-		return 2, uint64(short)
-	case short == 126 && len(in) >= 4:
-		return 4, uint64(binary.BigEndian.Uint16(in[2:]))
-	case short == 127 && len(in) >= longestHeader:
-		return longestHeader, binary.BigEndian.Uint64(in[2:])
-	}
-	return 0, 0
 }
 
 func (w *webSocket) takeCompressed(payload []byte, s *Session) error {
@@ -128,18 +106,8 @@ func (w *webSocket) takeControl(payload []byte) error {
 			return errors.New("the broker sent an oversized WebSocket ping")
 		}
 		if w.left == 0 {
-			w.pong, w.control = appendMasked(nil, ws.OpPong, w.control), nil
+			w.pong, w.control = wsframe.AppendMasked(nil, ws.OpPong, w.control), nil
 		}
 	}
 	return nil
-}
-
-// appendMasked appends one whole frame, as a client must send it.
-func appendMasked(dst []byte, op ws.OpCode, payload []byte) []byte {
-	header := ws.Header{Fin: true, OpCode: op, Masked: true, Mask: ws.NewMask(), Length: int64(len(payload))}
-	buf := bytes.NewBuffer(dst)
-	_ = ws.WriteHeader(buf, header) // a bytes.Buffer takes everything
-	dst = append(buf.Bytes(), payload...)
-	ws.Cipher(dst[len(dst)-len(payload):], header.Mask, 0)
-	return dst
 }

@@ -3,7 +3,6 @@ package simulation
 import (
 	"bytes"
 	"compress/flate"
-	"encoding/binary"
 	"io"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"xtomp/frame"
+	wsframe "xtomp/internal/ws"
 )
 
 // A wire turns what the broker writes to one socket back into frames. It sees
@@ -102,24 +102,17 @@ func (w *wire) feed(data []byte) {
 // unframe takes one WebSocket frame off pending, if all of it is there.
 func (w *wire) unframe() bool {
 	p := w.pending
-	if len(p) < 2 {
+	h, start := wsframe.ParseHeader(p)
+	if int64(len(p)-start) < h.Length {
 		return false
 	}
-	start, size := 2, int(p[1])
-	switch {
-	case size == 126 && len(p) >= 4:
-		start, size = 4, int(binary.BigEndian.Uint16(p[2:]))
-	case size == 127 && len(p) >= 10:
-		start, size = 10, int(binary.BigEndian.Uint64(p[2:]))
+	op, payload := h.OpCode, p[start:start+int(h.Length)]
+	w.pending = p[start+len(payload):]
+	if h.Rsv == ws.Rsv(true, false, false) && w.c.deflates() {
+		h.Rsv, payload = 0, w.inflate(payload)
 	}
-	if len(p)-start < size {
-		return false
-	}
-	payload := p[start : start+size]
-	w.pending = p[start+size:]
-	op := ws.OpCode(p[0] ^ 0x80)
-	if op&compressedBit != 0 && w.c.deflates() {
-		op, payload = op&^compressedBit, w.inflate(payload)
+	if !h.Fin || h.Masked || h.Rsv != 0 {
+		w.c.failf("got a WebSocket frame that starts with %#x", p[:2])
 	}
 	switch op {
 	case ws.OpText, ws.OpBinary:
