@@ -101,3 +101,6 @@ func Each[T any](m *Meter, all iter.Seq[T], effort int, visit func(T), done func
 		return more
 	}
 }
+
+// Step is the effort of taking up one message, timer or connection.
+const Step = 100

@@ -26,7 +26,7 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 	}
 	id, ok := frame.Number(name)
 	a := heldAck{kind: mail.Ack, owed: c.d.dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
-	if !ok || len(c.subs.ackOwners()) == 0 { // it names no message that the connection holds
+	if !ok || len(c.out.Subs.AckOwners()) == 0 { // it names no message that the connection holds
 		if a.owed {
 			return c.d.dialect.NotOwed(string(name))
 		}
@@ -56,16 +56,16 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 
 // acksAreChecked reports whether one owner knows of every ACK that the connection can owe.
 func (c *Conn) acksAreChecked() bool {
-	return len(c.subs.ackOwners()) <= 1 && (c.extra == nil || !c.extra.acksFreely)
+	return len(c.out.Subs.AckOwners()) <= 1 && (c.extra == nil || !c.extra.acksFreely)
 }
 
 // firstUnacceptedSend returns a frame number from which ACKs must be held, so
 // that a worker whose output is refused has not acknowledged its input. They
 // are held rather than parked so that the SENDs behind them need not wait.
 func (c *Conn) firstUnacceptedSend() uint64 {
-	owners, first := c.subs.ackOwners(), uint64(math.MaxUint64)
+	owners, first := c.out.Subs.AckOwners(), uint64(math.MaxUint64)
 	for _, f := range c.work.flights {
-		if f.sends && (len(owners) != 1 || owners[0].owner != f.owner) {
+		if f.sends && (len(owners) != 1 || owners[0].Owner != f.owner) {
 			first = min(first, f.First)
 		}
 	}
@@ -88,7 +88,7 @@ func (c *Conn) releaseAcks() {
 
 // passOn gives an ACK to each owner that may know the id, which is nearly always one.
 func (c *Conn) passOn(a heldAck) {
-	for _, at := range c.subs.ackOwners() {
-		c.batchFor(at.owner, a.seq).Acknowledge(a.kind, a.owed, a.seq, a.id)
+	for _, at := range c.out.Subs.AckOwners() {
+		c.batchFor(at.Owner, a.seq).Acknowledge(a.kind, a.owed, a.seq, a.id)
 	}
 }

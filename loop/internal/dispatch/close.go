@@ -38,22 +38,20 @@ type Close struct {
 // fail ends the connection because frame seq was refused.
 func (c *Conn) fail(seq uint64, err *limits.Error) { c.finish(end{at: seq, err: err}) }
 
-// cut ends the connection for no fault of any frame, and frees its backlog at once.
-func (c *Conn) cut(err *limits.Error) {
-	c.muted = true
+// Cut ends the connection for no fault of any frame, and frees its backlog at once.
+func (c *Conn) Cut(err *limits.Error) {
 	c.out.DropMessages()
-	c.sweep()
 	c.fail(c.seq+1, err)
 }
 
-// cutInFrame is cut, with the receipt of any unfinished frame named in the ERROR.
+// cutInFrame is Cut, with the receipt of any unfinished frame named in the ERROR.
 func (c *Conn) cutInFrame(err *limits.Error) {
 	if w := c.work; w != nil && w.parser != nil && c.state == open {
 		if id, asked := w.parser.Head().Get("receipt"); asked && len(id) <= limits.NameCeiling {
 			w.receipts.Push(receipt{c.seq + 1, string(id)})
 		}
 	}
-	c.cut(err)
+	c.Cut(err)
 }
 
 // finish starts the close. Of several ends, the one at the earliest frame counts.
@@ -70,7 +68,7 @@ func (c *Conn) finish(e end) {
 	if c.ws != nil {
 		c.ws.decoder.Close()
 	}
-	c.stopHoldingUp()
+	c.out.End()
 	c.poke()
 }
 
@@ -87,7 +85,7 @@ func (c *Conn) endOfInput() {
 // sayGoodbye adds the last frame to the output, once everything has settled.
 func (c *Conn) sayGoodbye() {
 	d, w := c.d, c.work
-	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.socket.RemoteAddr(), Reason: w.end.reason, Cause: w.end.cause}
+	report := Close{Time: d.host.Now(), Session: c.id, Remote: c.out.Socket.RemoteAddr(), Reason: w.end.reason, Cause: w.end.cause}
 	if c.identity != nil {
 		report.User = c.identity.User
 	}
@@ -98,15 +96,16 @@ func (c *Conn) sayGoodbye() {
 			f.Add("receipt-id", w.receipts.At(0).id)
 		}
 		if c.ws == nil || c.ws.upgrade == nil {
-			c.replyFrame(f)
+			d.scratch = f.Append(d.scratch[:0], c.out.Version)
+			c.out.Reply(d.scratch)
 		}
 	}
 	if w.end.reason != reason.Fault {
 		c.closeWebSocket(w.end.err)
 	}
 	c.endTransactions()
-	c.state, c.wrote = flushing, d.now
-	c.markDirty(express) // batch_interval may be holding its last messages
+	c.state, c.out.Wrote = flushing, d.now
+	c.out.Hurry() // batch_interval may be holding its last messages
 	d.group.Sessions.Add(-1)
 	d.counts.Closes[report.Reason]++
 	d.group.hooks.Closed(report)
@@ -126,9 +125,9 @@ func ErrorFrame(err *limits.Error) *frame.Frame {
 // finishClosing is advance for a connection that has said goodbye.
 func (c *Conn) finishClosing() {
 	if c.state == flushing && c.out.Empty() {
-		shut := c.socket.CloseWrite()
+		shut := c.out.Socket.CloseWrite()
 		if shut {
-			c.state, c.heard, c.wrote = lingering, c.d.now, c.d.now
+			c.state, c.heard, c.out.Wrote = lingering, c.d.now, c.d.now
 		}
 	}
 	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.gone) || c.out.Broken()) {
@@ -147,11 +146,10 @@ func (c *Conn) close() {
 
 func (c *Conn) free() {
 	d := c.d
-	c.dropOutput()
+	c.out.Close()
 	c.endTransactions()
 	c.recharge()
 	d.deadlines.Set(&c.deadline, 0)
 	d.conns.Remove(c.id)
-	c.socket.Close()
 	d.group.Sockets.Add(-1)
 }

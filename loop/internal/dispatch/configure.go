@@ -3,6 +3,7 @@ package dispatch
 import (
 	"math"
 
+	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/route"
@@ -12,11 +13,9 @@ import (
 // the destinations that they name, and cut the clients that they no longer allow.
 func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 	d.settings, d.dialect, d.target = s, dialect.Of(s), target{}
-	d.pacers.Settings = s
+	d.out.Configure(s)
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
-	d.writer.MarkFirstDeliveries = s.Dialect == "rabbitmq"
-	d.writer.Encodings.Room = min(4<<20, int(s.MaxMemory/32)/len(d.group.loops))
 	declare := d.owner.Configure(s)
 	d.jobs.Start(&d.meter, func() bool {
 		more := declare()
@@ -30,14 +29,14 @@ func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 // recheck cuts a connection that the current settings would not allow.
 func (c *Conn) recheck() {
 	c.setRates()
-	c.endConflation()
+	c.out.EndConflation()
 	if c.state != open {
 		return
 	}
 	if !c.d.settings.Policy.Knows(c.identity) {
-		c.cut(limits.BadLogin.Errorf("the credentials are no longer accepted after a reload"))
+		c.Cut(limits.BadLogin.Errorf("the credentials are no longer accepted after a reload"))
 	} else if err := c.checkSubscriptions(); err != nil {
-		c.cut(err)
+		c.Cut(err)
 	} else if c.userLimit() > 0 && !c.counted {
 		c.counted = c.d.group.users.Take(c.userName(), math.MaxInt)
 	}
@@ -46,10 +45,10 @@ func (c *Conn) recheck() {
 // checkSubscriptions says why the client could not make one of them now, if it
 // could not. A wildcard needs no check, since it skips what it may not show.
 func (c *Conn) checkSubscriptions() *limits.Error {
-	c.d.meter.Spend(c.subs.count() * stepEffort / 4)
-	for s := range c.subs.all() {
-		for ; s != nil; s = s.next {
-			if err := s.recheck(); err != nil {
+	c.d.meter.Spend(c.out.Subs.Count() * work.Step / 4)
+	for s := range c.out.Subs.All() {
+		for ; s != nil; s = s.Next {
+			if err := c.recheckSubscription(s); err != nil {
 				return err
 			}
 		}
@@ -57,4 +56,4 @@ func (c *Conn) checkSubscriptions() *limits.Error {
 	return nil
 }
 
-func (c *Conn) client() route.Client { return route.Client{Identity: c.identity, Web: c.web} }
+func (c *Conn) client() route.Client { return route.Client{Identity: c.identity, Web: c.out.Web} }

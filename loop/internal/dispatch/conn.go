@@ -6,7 +6,9 @@ import (
 	"xtomp/internal/auth"
 	"xtomp/internal/memory"
 	"xtomp/internal/timers"
+	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/rate"
@@ -29,14 +31,9 @@ const (
 // A Conn is one client. An idle one is kept small: what only a busy client
 // needs is in its pending work, which it holds for just that long.
 type Conn struct {
-	// What fan-out touches comes first, to share cache lines.
-	state    state
-	dirty    [bulk + 1]bool // it is waiting in that line
-	muted    bool           // it gets no more deliveries
-	screened bool           // faults are on: see screen.go
-	slack    bool           // its socket filled only just now, and may take a little more
+	out fanout.Outlet
 
-	web       bool // web_read_block and web_write_block apply
+	state     state
 	poked     bool
 	paused    bool
 	eof       bool  // no input will follow what is held
@@ -45,33 +42,27 @@ type Conn struct {
 	counted   bool  // it counts toward max_user_connections
 	postponed uint8 // how often a deadline has waited for its input to be read
 
-	out      output.Queue
 	d        *Dispatcher
-	socket   Socket
 	id       uint64
 	ws       *webSocket
 	identity *auth.Identity
-	subs     subscriptions
 	work     *pendingWork
 	extra    *extra
 	seq      uint64         // frames read
 	account  memory.Account // has what it keeps for itself
 
-	opened, heard, wrote time.Duration // when it connected, last sent and last took bytes
-	beatEvery, patience  time.Duration // its heart-beats: how often ours go out, how long it may be silent
-	beaten               time.Duration // when one of ours was last due
-	deadline             timers.Timer[*Conn]
+	opened, heard       time.Duration // when it connected, and last sent bytes
+	beatEvery, patience time.Duration // its heart-beats: how often ours go out, how long it may be silent
+	beaten              time.Duration // when one of ours was last due
+	deadline            timers.Timer[*Conn]
 }
 
 // extra is the state that few connections ever need, and those keep to their end.
 type extra struct {
-	screen     Screen
-	origin     *realip.Origin
-	lag        *pace.Lag
-	recent     *pace.Recent
-	hoard      *hoard
-	rates      *rate.Limiter
-	conflation *conflation
+	origin *realip.Origin
+	recent *pace.Recent
+	hoard  *hoard
+	rates  *rate.Limiter
 
 	clientID   string
 	expires    time.Duration // when its token does; 0 if it has none
@@ -87,12 +78,14 @@ func (c *Conn) needExtra() *extra {
 }
 
 // Open adds a client to the loop. web says whether its listener makes it a web client.
-func (d *Dispatcher) Open(socket Socket, web bool) *Conn {
+func (d *Dispatcher) Open(socket fanout.Socket, web bool) *Conn {
 	g, now := d.group, d.readClock()
 	c := &Conn{
-		d: d, socket: socket, id: g.layout.Session(g.connectionIDs.Add(1), d.index), web: web,
-		account: memory.Open(&g.Memory, limits.Working), opened: now, heard: now, wrote: now,
+		d: d, id: g.layout.Session(g.connectionIDs.Add(1), d.index),
+		account: memory.Open(&g.Memory, limits.Working), opened: now, heard: now,
 	}
+	d.out.Open(&c.out, socket, (*session)(c))
+	c.out.Web = web
 	if d.settings.Dialect != "" {
 		c.out.Framing = output.LineFeed
 	}
@@ -148,14 +141,7 @@ func (c *Conn) Ended() {
 }
 
 // Writable says that the socket has room again. A turn must follow.
-func (c *Conn) Writable() {
-	c.out.Blocked = false
-	if c.out.Topical() > 0 {
-		c.markDirty(bulk)
-	} else {
-		c.markDirty(express)
-	}
-}
+func (c *Conn) Writable() { c.out.Writable() }
 
 // poke has the connection advance later in the turn. Whatever may let it go on
 // pokes it rather than calling in, so that nothing changes under a fan-out.
@@ -170,7 +156,7 @@ func (d *Dispatcher) advancePoked() {
 	for n := d.poked.Len(); n > 0 && !d.meter.Exhausted(); n-- {
 		c := d.poked.Pop()
 		c.poked = false
-		d.meter.Spend(stepEffort)
+		d.meter.Spend(work.Step)
 		c.advance()
 	}
 }
@@ -178,7 +164,7 @@ func (d *Dispatcher) advancePoked() {
 // advance takes every step that the connection was waiting to take.
 func (c *Conn) advance() {
 	defer c.contain()
-	c.sweep()
+	c.out.Sweep()
 	if c.state >= flushing {
 		c.finishClosing()
 		return
@@ -199,7 +185,7 @@ func (c *Conn) advance() {
 	}
 	c.sendBatches()
 	c.sendReceipts()
-	if c.state == ending && c.settled() && c.subs.count() == 0 {
+	if c.state == ending && c.settled() && c.out.Subs.Count() == 0 {
 		c.sayGoodbye()
 	}
 	c.endEvent()
@@ -215,14 +201,17 @@ func (c *Conn) endEvent() {
 
 // contain, when deferred, keeps a panic from reaching past this connection.
 func (c *Conn) contain() {
-	err := c.d.recovered(recover())
-	if err == nil {
-		return
+	if value := recover(); value != nil {
+		c.panicked(value)
 	}
+}
+
+func (c *Conn) panicked(value any) {
+	err := c.d.recovered(value)
 	c.d.parser = c.d.newParser()
 	c.sendBatches()
 	if c.state < ending {
-		c.cut(err)
+		c.Cut(err)
 		return
 	}
 	if c.state == ending {
@@ -233,3 +222,22 @@ func (c *Conn) contain() {
 		c.d.post(c.d.index, func(*Dispatcher) { c.free() })
 	}
 }
+
+// A session is a Conn as its outlet sees it. It is a type of its own so that
+// these methods are not offered to the host.
+type session Conn
+
+func (s *session) Cut(err *limits.Error) { (*Conn)(s).Cut(err) }
+func (s *session) Poke()                 { (*Conn)(s).poke() }
+func (s *session) Recharge()             { (*Conn)(s).recharge() }
+func (s *session) Grew()                 { (*Conn)(s).outputGrew() }
+func (s *session) Schedule()             { (*Conn)(s).schedule() }
+func (s *session) Panicked(value any)    { (*Conn)(s).panicked(value) }
+
+func (s *session) Flushed() {
+	if s.state >= flushing || s.paused {
+		s.Poke()
+	}
+}
+
+func connOf(s *fanout.Subscription) *Conn { return (*Conn)(s.Session().(*session)) }

@@ -117,7 +117,7 @@ func (c *Conn) welcome(t terms, identity *auth.Identity) *limits.Error {
 	// Garbage made here would lie between the connections, and keep their pages resident.
 	d.scratch = fmt.Appendf(d.scratch[:0], "CONNECTED\nversion:%s\nserver:xtomp/%s%s\nsession:%d\nheart-beat:%d,%d\nepoch:%s\n\n\x00",
 		t.version, version.String, serverNames[settings.Dialect], c.id, t.send.Milliseconds(), t.receive.Milliseconds(), d.group.epoch)
-	c.reply(d.scratch)
+	c.out.Reply(d.scratch)
 	return nil
 }
 

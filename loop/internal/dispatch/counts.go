@@ -26,9 +26,9 @@ type Counts struct {
 
 // Counts returns the loop's totals.
 func (d *Dispatcher) Counts() Counts {
-	counts, out := d.counts, d.writer.Counts
+	counts, out := d.counts, d.out.Counts()
 	counts.Counts, counts.Connections, counts.Closes = d.owner.Counts(), d.conns.Len(), maps.Clone(counts.Closes)
-	counts.Delivered, counts.Writes, counts.BytesOut = out.Delivered, out.Writes, out.BytesOut
+	counts.Delivered, counts.Dropped, counts.Writes, counts.BytesOut = out.Delivered, out.Dropped, out.Writes, out.BytesOut
 	counts.LongestTurn = d.longest.recent(d.now)
 	return counts
 }

@@ -14,9 +14,9 @@ import (
 
 // schedule makes sure that the timer fires no later than it must.
 func (c *Conn) schedule() {
-	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.slackDeadline())
+	due := timers.Earliest(c.frameDeadline(), c.silenceDeadline(), c.beatDeadline(), c.closeDeadline(), c.out.Due())
 	if c.extra != nil {
-		due = timers.Earliest(due, c.tokenDeadline(), c.lag().Due(), c.rateDeadline())
+		due = timers.Earliest(due, c.tokenDeadline(), c.rateDeadline())
 	}
 	if set := c.deadline.Due(); due != 0 && (set == 0 || due < set) {
 		c.d.deadlines.Set(&c.deadline, due)
@@ -33,7 +33,7 @@ func (c *Conn) checkDeadlines() {
 	passed := func(due time.Duration) bool { return due != 0 && due <= d.now }
 	if !passed(c.frameDeadline()) && !passed(c.silenceDeadline()) && !passed(c.tokenDeadline()) {
 		c.postponed = 0
-	} else if c.postponed < maxPostponements && c.socket.Unread() > 0 {
+	} else if c.postponed < maxPostponements && c.out.Socket.Unread() > 0 {
 		c.postponed++
 		d.deadlines.Set(&c.deadline, d.now+postponement)
 		return
@@ -42,29 +42,27 @@ func (c *Conn) checkDeadlines() {
 	case passed(c.closeDeadline()):
 		c.stopWaiting()
 	case passed(c.frameDeadline()) && c.state < open:
-		c.cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
+		c.Cut(limits.Timeout.Errorf("no CONNECT was completed within the %v of timeout", d.settings.Timeout))
 	case passed(c.frameDeadline()):
 		c.cutInFrame(limits.Timeout.Errorf("a frame was left unfinished for the %v of timeout", d.settings.Timeout))
 	case passed(c.tokenDeadline()):
-		c.cut(errTokenExpired)
+		c.Cut(errTokenExpired)
 	case passed(c.silenceDeadline()) && c.ws != nil && d.settings.WebsocketsPing && !c.pinged:
 		// A background tab's timers are slowed, but its browser still answers pings.
 		c.pinged, c.heard = true, d.now
-		c.replyRaw(ws.AppendPing(nil))
+		c.out.ReplyRaw(ws.AppendPing(nil))
 	case passed(c.silenceDeadline()):
-		c.cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
-	case passed(c.slackDeadline()):
-		c.flush()
+		c.Cut(limits.Timeout.Errorf("no heart-beat came for %v, which is heart_beat_grace times the promised interval", c.patience))
+	case passed(c.out.Due()):
+		c.out.Review()
 	case passed(c.rateDeadline()):
 		c.resumeRate()
-	case passed(c.lag().Due()):
-		c.reviewLag()
 	case passed(c.beatDeadline()):
 		c.beaten = d.now
 		if c.out.Empty() {
 			c.beatDue()
 		}
-		c.markDirty(express) // what batch_interval is holding will do for a beat
+		c.out.Hurry() // what batch_interval is holding will do for a beat
 	}
 	c.schedule()
 }
@@ -91,22 +89,12 @@ func (c *Conn) beatDeadline() time.Duration {
 	if c.state != open || c.beatEvery == 0 {
 		return 0
 	}
-	return max(c.wrote, c.beaten) + c.beatEvery
-}
-
-// slackDeadline is when to try a full socket again unasked. The kernel frees a
-// little room as what was in flight arrives, too little to report. Were that
-// found only at max_pending, a reader long stalled would seem to have just read.
-func (c *Conn) slackDeadline() time.Duration {
-	if !c.slack || !c.out.Blocked || c.state == closed {
-		return 0
-	}
-	return c.wrote + c.d.pacers.Interval()
+	return max(c.out.Wrote, c.beaten) + c.beatEvery
 }
 
 // closeDeadline is when to stop waiting for a client that has had its goodbye.
 func (c *Conn) closeDeadline() time.Duration {
-	switch last := c.wrote + c.d.settings.Timeout; c.state {
+	switch last := c.out.Wrote + c.d.settings.Timeout; c.state {
 	case flushing:
 		return last
 	case lingering:
@@ -127,7 +115,7 @@ func (d *Dispatcher) lingerTime() time.Duration {
 
 func (c *Conn) stopWaiting() {
 	d := c.d
-	if c.state == lingering && d.now < c.wrote+d.settings.Timeout && c.socket.Unsent() > 0 {
+	if c.state == lingering && d.now < c.out.Wrote+d.settings.Timeout && c.out.Socket.Unsent() > 0 {
 		c.heard = d.now // one more byte from the client would cost it what is still on its way
 		return
 	}

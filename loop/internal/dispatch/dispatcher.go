@@ -11,9 +11,8 @@ import (
 	"xtomp/internal/ws"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
-	"xtomp/loop/internal/output"
-	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/roster"
 	"xtomp/loop/internal/route"
 )
@@ -35,6 +34,7 @@ type Dispatcher struct {
 	deadlines timers.Heap[*Conn]
 	visitTurn func()
 	longest   longestTurn
+	nextShed  time.Duration
 
 	meter     work.Meter
 	turnEnded int // what the meter had counted by then
@@ -42,30 +42,22 @@ type Dispatcher struct {
 	jobs      work.Jobs
 
 	// As the loop of clients who send.
-	conns      roster.Roster[Conn]
-	poked      fifo.Queue[*Conn] // those that may be able to advance
-	parser     *frame.Parser     // lent to whoever is being read
-	reader     *Conn             // who that is
-	readSize   int               // how much they brought
-	target     target            // where the last SEND went
-	replies    *route.Replies
-	batches    mail.Drafts[mail.Batch]
-	inFlight   int // bytes of credit that its connections are waiting for
-	draining   bool
-	scratch    []byte // for putting a reply together
-	lastPrefix string
-	decoded    ws.Decoded // of the WebSocket that is being read
+	conns    roster.Roster[Conn]
+	poked    fifo.Queue[*Conn] // those that may be able to advance
+	parser   *frame.Parser     // lent to whoever is being read
+	reader   *Conn             // who that is
+	readSize int               // how much they brought
+	target   target            // where the last SEND went
+	replies  *route.Replies
+	batches  mail.Drafts[mail.Batch]
+	inFlight int // bytes of credit that its connections are waiting for
+	draining bool
+	scratch  []byte     // for putting a reply together
+	decoded  ws.Decoded // of the WebSocket that is being read
 
 	// As the loop of subscribers.
-	intervals timers.Heap[*audience]
-	lines     [bulk + 1]writeLine
-	writer    output.Writer
-	pacers    pace.Pacers
-	nextShed  time.Duration
+	out fanout.Loop
 }
-
-// stepEffort is the effort of taking up one message, timer or connection.
-const stepEffort = 100
 
 // Turn does a bounded share of the loop's work, and asks the host for another
 // turn if there is more now, or for an alarm if there will be. Each phase has an
@@ -96,12 +88,11 @@ func (d *Dispatcher) turn(visiting bool) {
 	}
 	d.wakeOwedIfBusy()
 	if !visiting || d.light() {
-		d.flushDirty(work.Slice/2 + extra)
+		d.out.Flush(work.Slice/2 + extra)
 	}
-	d.sendReports()
+	d.out.SendReports()
 	d.checkMemory()
-	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next(), d.pacers.Due(), d.nextShed,
-		d.writer.Encodings.Age(d.now)))
+	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn(), d.nextShed))
 	d.visitOwed()
 	d.turnEnded = d.meter.Spent()
 }
@@ -122,6 +113,7 @@ func (d *Dispatcher) askForTurn(due time.Duration) {
 
 func (d *Dispatcher) readClock() time.Duration {
 	d.now = d.group.clock(d.host.Now())
+	d.out.Now = d.now
 	return d.now
 }
 
@@ -135,12 +127,11 @@ func (d *Dispatcher) runTimers() {
 		if !ok {
 			break
 		}
-		d.meter.Spend(stepEffort)
+		d.meter.Spend(work.Step)
 		c.checkDeadlines()
 	}
 	d.meter.Allow(work.Slice / 4)
-	d.endIntervals()
-	d.pacers.Review(d.now)
+	d.out.Advance()
 	if d.jobs.Pending() {
 		d.jobs.Resume(&d.meter)
 	}
@@ -158,7 +149,7 @@ func (d *Dispatcher) eachConn(visit func(*Conn), done func()) {
 			return false
 		}
 		next, more = id+1, true
-		d.meter.Spend(stepEffort / 5)
+		d.meter.Spend(work.Step / 5)
 		visit(c)
 		return true
 	})
@@ -175,4 +166,11 @@ func (d *Dispatcher) recovered(value any) *limits.Error {
 	}
 	d.group.hooks.Panicked(value, debug.Stack())
 	return limits.General.Errorf("the broker failed while serving this connection; its log has the details")
+}
+
+func (d *Dispatcher) outletOf(session uint64) *fanout.Outlet {
+	if c := d.conns.Get(session); c != nil && c.state == open {
+		return &c.out
+	}
+	return nil
 }

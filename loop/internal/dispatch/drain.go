@@ -44,9 +44,9 @@ func (d *Dispatcher) Dismiss() (gone bool) {
 // Abandon closes the connections that are left, with the ERROR if it fits.
 func (d *Dispatcher) Abandon() {
 	for c := range d.conns.All() {
-		c.cut(errShutdown)
+		c.Cut(errShutdown)
 		c.advance()
-		c.flush()
+		c.out.Flush()
 		c.close()
 	}
 }

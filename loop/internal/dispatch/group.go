@@ -4,21 +4,18 @@ import (
 	"cmp"
 	"crypto/rand"
 	"math"
-	"net"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"xtomp/dest"
 	"xtomp/internal/auth"
-	"xtomp/internal/memory"
 	"xtomp/internal/uplink"
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/owner"
-	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/route"
 	"xtomp/loop/internal/shared"
 	"xtomp/loop/internal/users"
@@ -35,28 +32,6 @@ type Host interface {
 	Visit(func()) bool
 	// SetAlarm asks for a turn after so long, in place of any earlier request.
 	SetAlarm(after time.Duration)
-}
-
-// A Socket is the other side of a [Conn]. No method blocks.
-type Socket interface {
-	// Write returns how many bytes were taken. If that is not all of them,
-	// [Conn.Writable] will follow.
-	Write(pieces [][]byte) (int, error)
-	// Pause stops input or starts it again. One read may still arrive.
-	Pause(paused bool) error
-	// CloseWrite ends the output. If it reports false, it must be called again
-	// on [Conn.Writable].
-	CloseWrite() bool
-	// Unsent returns the bytes that were taken and have not reached the client.
-	Unsent() int
-	// Unread returns the bytes that have arrived and have yet to be handed over.
-	Unread() int
-	// LimitUnsent has the socket take no more while it has about so many bytes to send.
-	LimitUnsent(bytes int)
-	// RemoteAddr returns the client's address.
-	RemoteAddr() net.Addr
-	// Close closes the socket.
-	Close()
 }
 
 // Hooks take what is too slow for a loop. They are called on loops, so none may block.
@@ -149,10 +124,10 @@ func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies
 		group: g, index: port.Index, host: host, port: port, replies: replies,
 		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()),
 	}
-	d.deferred.SessionOf, d.pacers = sessionOf, pace.Pacers{Layout: g.layout, Port: port, Work: &d.meter}
+	d.deferred.SessionOf = sessionOf
+	d.out.Init(g.layout, port, &d.meter, &g.Memory, d.outletOf)
 	d.visitTurn = func() { d.turn(true) }
-	d.parser, d.writer.Work, d.counts.Closes = d.newParser(), &d.meter, map[string]uint64{}
-	d.writer.Encodings.Account = memory.Open(&g.Memory, limits.Working)
+	d.parser, d.counts.Closes = d.newParser(), map[string]uint64{}
 	loop := owner.Loop{
 		Layout: g.layout, Port: port, Work: &d.meter, Replies: replies,
 		Memory: &g.Memory, Destinations: &g.Destinations, MessageIDs: &g.messageIDs,

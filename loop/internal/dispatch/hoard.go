@@ -69,11 +69,11 @@ func (c *Conn) weighHoard() {
 func (c *Conn) countReplies() {
 	h, counted := c.hoard(), map[string]bool{}
 	h.replies = 0
-	for s := range c.subs.all() {
+	for s := range c.out.Subs.All() {
 		c.d.meter.Spend(5)
-		if route.IsReply([]byte(s.name)) && !counted[s.name] {
-			counted[s.name] = true
-			h.replies += c.d.Owner().Status(s.name).Bytes
+		if route.IsReply([]byte(s.Name)) && !counted[s.Name] {
+			counted[s.Name] = true
+			h.replies += c.d.Owner().Status(s.Name).Bytes
 		}
 	}
 }
@@ -102,6 +102,6 @@ func (d *Dispatcher) replied(session uint64, temp []byte, stored []dest.Message,
 	if outcome == owner.Stored || outcome == owner.NoMemory && !c.out.Blocked && !c.isHoarding() {
 		return false
 	}
-	c.cut(limits.SlowConsumer.Errorf("replies to %q that are unread or unacknowledged reached max_messages or max_memory", temp))
+	c.Cut(limits.SlowConsumer.Errorf("replies to %q that are unread or unacknowledged reached max_messages or max_memory", temp))
 	return true
 }

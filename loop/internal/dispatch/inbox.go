@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"xtomp/internal/work"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/pace"
 )
@@ -30,7 +31,7 @@ func (d *Dispatcher) readMail(untilSpent int) {
 			unfinished = d.step(m)
 		}
 		if unfinished {
-			d.meter.Spend(stepEffort + d.deferred.Add(m))
+			d.meter.Spend(work.Step + d.deferred.Add(m))
 		}
 		d.wakeOwedIfBusy()
 	}
@@ -45,8 +46,8 @@ func (d *Dispatcher) resumeMail(untilSpent int) {
 
 // sessionOf is [mail.Deferred.SessionOf].
 func sessionOf(h mail.Handle) uint64 {
-	if s, ok := h.(*subscription); ok {
-		return s.conn.id
+	if s, ok := h.(*fanout.Subscription); ok {
+		return connOf(s).id
 	}
 	return h.(sender).session()
 }
@@ -54,7 +55,7 @@ func sessionOf(h mail.Handle) uint64 {
 // step gives a message a quarter of a slice, and reports whether it needs more.
 func (d *Dispatcher) step(m mail.Message) (more bool) {
 	defer d.contain()
-	d.meter.Spend(stepEffort)
+	d.meter.Spend(work.Step)
 	d.meter.Allow(work.Slice / 4)
 	return d.receive(m)
 }
@@ -62,27 +63,33 @@ func (d *Dispatcher) step(m mail.Message) (more bool) {
 func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	switch m := m.(type) {
 	case *mail.Parcel:
-		return d.fanOut(m)
+		return d.out.FanOut(m)
 	case mail.Answer:
 		m.Sender.(sender).answered()
 	case mail.Credit:
 		m.Sender.(sender).paid()
 	case *mail.Delivery:
-		m.Subscription.(*subscription).deliver(m.Messages)
+		m.Subscription.(*fanout.Subscription).Deliver(m.Messages)
 	case *mail.Joined:
-		m.Subscription.(*subscription).start(m.Audience, m.Backlog)
+		s := m.Subscription.(*fanout.Subscription)
+		connOf(s).attend(s, 1)
+		s.Start(m.Audience, m.Backlog)
 	case mail.Consuming:
-		m.Subscription.(*subscription).accepted()
+		s := m.Subscription.(*fanout.Subscription)
+		connOf(s).attend(s, 1)
+		s.StartConsuming()
 	case mail.Revoked:
-		m.Subscription.(*subscription).revoke(m.Err)
+		if s := m.Subscription.(*fanout.Subscription); !s.Withdrawn() && connOf(s).state == open {
+			connOf(s).Cut(m.Err)
+		}
 	case mail.Gap:
-		d.flagGap(m.Audience)
+		d.out.FlagGap(m.Audience)
 	case mail.Waiting:
 		if f, byClient := m.Flight.Sender.(*flight); byClient {
 			f.conn.askWhoIsStarved(m)
 		}
 	case mail.Listeners:
-		d.lookForHealthy(m)
+		d.out.LookForHealthy(m)
 	case mail.Hungry:
 		pace.Starves(m, d.now)
 	case mail.Task:

@@ -240,8 +240,8 @@ func (c *Conn) throttle() {
 	if c.work != nil {
 		c.work.frameStart = d.now
 	}
-	if err := c.socket.Pause(pause); err != nil {
-		c.cut(limits.General.Errorf("the socket could not be watched: %v", err))
+	if err := c.out.Socket.Pause(pause); err != nil {
+		c.Cut(limits.General.Errorf("the socket could not be watched: %v", err))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
 )
@@ -40,8 +41,8 @@ type ConnStatus struct {
 
 func (c *Conn) status() ConnStatus {
 	s := ConnStatus{
-		Session: c.id, Remote: c.socket.RemoteAddr(), WebSocket: c.ws != nil, Opened: c.d.group.start.Add(c.opened - time.Second),
-		Subscriptions: c.subs.count(), Pending: c.out.Bytes(), Memory: c.memory(), Paused: c.paused, Closing: c.state >= ending,
+		Session: c.id, Remote: c.out.Socket.RemoteAddr(), WebSocket: c.ws != nil, Opened: c.d.group.start.Add(c.opened - time.Second),
+		Subscriptions: c.out.Subs.Count(), Pending: c.out.Bytes(), Memory: c.memory(), Paused: c.paused, Closing: c.state >= ending,
 	}
 	if c.identity != nil {
 		s.User = c.identity.User
@@ -53,7 +54,7 @@ func (c *Conn) status() ConnStatus {
 // While no mail or output is waiting, the loops' sum is all that is in use. It
 // is not sliced, so it is for tests.
 func (d *Dispatcher) Charged() int {
-	bytes := d.owner.Charged() + d.writer.Encodings.Account.Held()
+	bytes := d.owner.Charged() + d.out.Charged()
 	for c := range d.conns.All() {
 		bytes += c.memory()
 	}
@@ -71,7 +72,7 @@ func (d *Dispatcher) Connection(session uint64) (ConnStatus, bool) {
 // WalkConnections visits the loop's connections.
 func (d *Dispatcher) WalkConnections(visit func(ConnStatus), done func()) {
 	d.eachConn(func(c *Conn) {
-		d.meter.Spend(stepEffort / 2)
+		d.meter.Spend(work.Step / 2)
 		visit(c.status())
 	}, done)
 }
@@ -79,8 +80,8 @@ func (d *Dispatcher) WalkConnections(visit func(ConnStatus), done func()) {
 // WalkSubscribers visits the loop's connections that subscribe to a name or pattern.
 func (d *Dispatcher) WalkSubscribers(name string, visit func(ConnStatus), done func()) {
 	d.eachConn(func(c *Conn) {
-		d.meter.Spend(stepEffort/2 + c.subs.count())
-		if c.subs.to(name) != nil {
+		d.meter.Spend(work.Step/2 + c.out.Subs.Count())
+		if c.out.Subs.To(name) != nil {
 			visit(c.status())
 		}
 	}, done)
@@ -94,28 +95,28 @@ type SubscriptionStatus struct {
 
 // WalkSubscriptions visits those that a connection has now, if this loop has it.
 func (d *Dispatcher) WalkSubscriptions(session uint64, visit func(SubscriptionStatus), done func()) {
-	var all []*subscription
+	var all []*fanout.Subscription
 	if c := d.conns.Get(session); c != nil {
-		all = slices.Collect(c.subs.all())
+		all = slices.Collect(c.out.Subs.All())
 	}
-	describe := func(s *subscription) {
-		status := SubscriptionStatus{ID: s.id, Destination: s.topic(), Filter: s.filter, Acknowledges: s.Acks}
-		if s.name != status.Destination {
-			status.Queue = s.name
+	describe := func(s *fanout.Subscription) {
+		status := SubscriptionStatus{ID: s.ID, Destination: s.Topic(), Filter: s.Filter, Acknowledges: s.Acks}
+		if s.Name != status.Destination {
+			status.Queue = s.Name
 		}
 		visit(status)
 	}
-	d.jobs.Start(&d.meter, work.Each(&d.meter, slices.Values(all), stepEffort/2, describe, done))
+	d.jobs.Start(&d.meter, work.Each(&d.meter, slices.Values(all), work.Step/2, describe, done))
 }
 
 // Subscribed returns the destinations of up to n of a connection's subscriptions.
 func (d *Dispatcher) Subscribed(session uint64, n int) (names []string) {
 	if c := d.conns.Get(session); c != nil {
-		for s := range c.subs.all() {
+		for s := range c.out.Subs.All() {
 			if len(names) == n {
 				break
 			}
-			names = append(names, s.topic())
+			names = append(names, s.Topic())
 		}
 	}
 	slices.Sort(names)
@@ -130,7 +131,7 @@ func (d *Dispatcher) Evict(session uint64) bool {
 	case c.state >= flushing:
 		c.close()
 	default:
-		c.cut(limits.Blocked.Errorf("an operator closed this connection"))
+		c.Cut(limits.Blocked.Errorf("an operator closed this connection"))
 	}
 	return c != nil
 }

@@ -10,7 +10,7 @@ import (
 func (c *Conn) recharge() {
 	bytes := 0
 	if c.state != closed {
-		bytes = c.out.Cost() + c.subs.cost() + c.work.retained() + c.ws.retained() + c.identity.Retained()
+		bytes = c.out.Cost() + c.out.Subs.Cost() + c.work.retained() + c.ws.retained() + c.identity.Retained()
 	}
 	c.account.Set(bytes)
 	if c.hoard() != nil || c.work != nil && c.work.stored.Held() > 0 {
@@ -45,8 +45,8 @@ func (c *Conn) memory() int {
 // does not count, since that would only go back. Nor do subscriptions, unless
 // they are a real share of the budget: an idle client is nobody's trouble.
 func (c *Conn) weight() int {
-	weight := c.memory() + c.conflated()
-	if subs := c.subs.cost(); int64(subs) < c.d.group.Memory.Limit()/256 {
+	weight := c.memory() + c.out.Conflated()
+	if subs := c.out.Subs.Cost(); int64(subs) < c.d.group.Memory.Limit()/256 {
 		weight -= subs
 	}
 	if h := c.hoard(); h != nil {
@@ -62,16 +62,10 @@ func (c *Conn) weight() int {
 // A connection's first few always fit, so that consumers can drain a full broker.
 func (c *Conn) checkRoomToSubscribe() *limits.Error {
 	m := &c.d.group.Memory
-	if c.subs.count() >= 16 && m.Exceeded() && !m.Crowded() && m.UsedFor(limits.Working) > m.Limit()/4 {
+	if c.out.Subs.Count() >= 16 && m.Exceeded() && !m.Crowded() && m.UsedFor(limits.Working) > m.Limit()/4 {
 		return limits.QueueFull.Errorf("there is no room for this subscription under the %d bytes of max_memory", m.Limit())
 	}
 	return nil
-}
-
-// memoryIsTight reports whether it is worth copying messages to free their batches.
-func (d *Dispatcher) memoryIsTight() bool {
-	m := &d.group.Memory
-	return m.Used() > min(m.Limit()/8, 64<<20)
 }
 
 // outgrowsSurvey is the backstop for what takes no credit, and so can grow while a
@@ -94,6 +88,6 @@ func (c *Conn) checkGrowth() {
 func (c *Conn) outputGrew() {
 	c.recharge()
 	if c.out.Blocked && c.outgrowsSurvey(c.out.Cost()) {
-		c.cut(limits.SlowConsumer.Errorf("there is no room for this client's backlog under the %d bytes of max_memory", c.d.group.Memory.Limit()))
+		c.Cut(limits.SlowConsumer.Errorf("there is no room for this client's backlog under the %d bytes of max_memory", c.d.group.Memory.Limit()))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"xtomp/frame"
 	"xtomp/internal/reason"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/route"
 )
 
@@ -105,7 +106,7 @@ func (f *flight) paid() {
 // made room in what may be the same queue.
 func (c *Conn) mustWaitToSend(to *route.Target) bool {
 	w := c.work
-	if w.heldAcks.Len() > 0 && to.Route.Rule.Queue && c.subs.acksAt(to.Owner) {
+	if w.heldAcks.Len() > 0 && to.Route.Rule.Queue && c.out.Subs.AcksAt(to.Owner) {
 		return true
 	}
 	if w.joining {
@@ -128,7 +129,7 @@ func (c *Conn) firstUnsettled() uint64 {
 	}
 	if w.end != nil {
 		first = min(first, w.end.at)
-		if c.subs.count() > 0 && w.end.reason == reason.Disconnect {
+		if c.out.Subs.Count() > 0 && w.end.reason == reason.Disconnect {
 			first = min(first, c.seq) // its subscriptions have yet to end
 		}
 	}
@@ -145,6 +146,24 @@ func (c *Conn) sendReceipts() {
 	for limit := c.firstUnsettled(); w.receipts.Len() > 0 && w.receipts.At(0).seq < limit; {
 		id := frame.Header{Name: []byte("receipt-id"), Value: []byte(w.receipts.Pop().id)}
 		d.scratch = append(id.Append(append(d.scratch[:0], "RECEIPT\n"...), c.out.Version), '\n', 0)
-		c.reply(d.scratch)
+		c.out.Reply(d.scratch)
+	}
+}
+
+// noteTargets follows each batch of SENDs. A connection stays small until it has
+// shown that it may be worth pacing.
+func (c *Conn) noteTargets(owner int, b *mail.Batch) {
+	if c.seq >= 32 || c.work.inFlight >= connectionWindow/8 {
+		if x := c.needExtra(); x.recent == nil {
+			x.recent = new(pace.Recent)
+		}
+		c.extra.recent.Note(b, owner, c.d.now)
+	}
+}
+
+// askWhoIsStarved follows a [mail.Waiting].
+func (c *Conn) askWhoIsStarved(m mail.Waiting) {
+	if c.paused && c.extra != nil && c.extra.recent != nil {
+		c.d.out.Pacers.PassOn(m, c.extra.recent, c.heard)
 	}
 }

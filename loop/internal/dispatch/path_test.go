@@ -12,6 +12,7 @@ import (
 	"xtomp/conf"
 	"xtomp/internal/stomptest"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/route"
 )
 
@@ -65,7 +66,7 @@ func (r *rig) settle() {
 	}
 }
 
-type bottomless struct{ dispatch.Socket }
+type bottomless struct{ fanout.Socket }
 
 func (bottomless) Pause(bool) error     { return nil }
 func (bottomless) RemoteAddr() net.Addr { return nil }

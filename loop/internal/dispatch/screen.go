@@ -3,11 +3,11 @@ package dispatch
 import (
 	"time"
 
-	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/reason"
 	"xtomp/internal/timers"
 	"xtomp/limits"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 )
@@ -15,15 +15,12 @@ import (
 // A Screen has a say in each frame of a connection. Only a broker with faults on
 // has any, and this file is all that a session knows of those.
 type Screen interface {
+	fanout.Screen
 	// Admit judges a frame from the client, or refuses it. Until Handled is
 	// called, each further call is for that same frame.
 	Admit(*frame.Frame) (Verdict, *limits.Error)
 	// Handled ends the frame, unless it asks for it to be handled again.
 	Handled() (again bool)
-	// Expect is told of messages that the client is to acknowledge.
-	Expect([]dest.Message)
-	// WriteOutput takes the place of [output.Writer.Write].
-	WriteOutput(*output.Writer, *output.Queue) (int, error)
 	// Beats returns how many heart-beats to send for one that is due.
 	Beats() int
 }
@@ -41,17 +38,17 @@ const (
 )
 
 // SetScreen must come before any input.
-func (c *Conn) SetScreen(s Screen) { c.screened, c.needExtra().screen = true, s }
+func (c *Conn) SetScreen(s Screen) { c.out.SetScreen(s) }
 
 // atTarget reports whether the frame at hand is a SEND to the loop's target.
 func (c *Conn) atTarget() bool { return c.d.target.sender == c.id && c.d.target.seq == c.seq }
 
 // screens reports whether a screen must see the frame at hand.
-func (c *Conn) screens() bool { return c.screened && (!c.d.target.ignored || !c.atTarget()) }
+func (c *Conn) screens() bool { return c.out.Screen() != nil && (!c.d.target.ignored || !c.atTarget()) }
 
 // handleScreened is handle for a connection with a screen. It may withdraw the frame's receipt.
 func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
-	screen := c.extra.screen
+	screen := c.out.Screen().(Screen)
 	verdict, err := screen.Admit(f)
 	switch verdict {
 	case Ignore:
@@ -74,19 +71,11 @@ func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
 	return nil
 }
 
-// showScreen comes before a run is added to the output of a connection with a screen.
-func (c *Conn) showScreen(r *output.Run, s *output.Subscription) {
-	r.Queued = c.d.now
-	if s.Acks && len(r.Messages()) > 0 {
-		c.extra.screen.Expect(r.Messages())
-	}
-}
-
 // beatDue sends a heart-beat, or what a screen makes of it.
 func (c *Conn) beatDue() {
 	beats := 1
-	if c.screened {
-		beats = c.extra.screen.Beats()
+	if screen, ok := c.out.Screen().(Screen); ok {
+		beats = screen.Beats()
 	}
 	for range beats {
 		c.beat()
@@ -110,9 +99,6 @@ func (c *Conn) Retry() {
 	c.Writable()
 }
 
-// Cut ends the connection with an ERROR, in place of the messages in its output.
-func (c *Conn) Cut(err *limits.Error) { c.cut(err) }
-
 // Sever ends the connection with neither an ERROR nor a WebSocket close frame.
 func (c *Conn) Sever(cause string) {
 	c.finish(end{at: c.seq + 1, reason: reason.Fault, cause: cause})
@@ -121,8 +107,8 @@ func (c *Conn) Sever(cause string) {
 // Withhold gives a message back to its queue, if it has one, although it will count as written.
 func (c *Conn) Withhold(sub *output.Subscription, id uint64) {
 	if sub.Progress != nil {
-		s := sub.Progress.Local.(*subscription)
-		s.tell(mail.Withheld{Consumer: s.consumer, ID: id})
+		s := sub.Progress.Local.(*fanout.Subscription)
+		s.Tell(mail.Withheld{Consumer: s.Consumer, ID: id})
 	}
 }
 
@@ -138,7 +124,7 @@ func (d *Dispatcher) TimeAt(clock time.Duration) time.Time {
 // the clients', so their deadlines move with it.
 func (d *Dispatcher) Skipped(by time.Duration) {
 	for c := range d.conns.All() {
-		c.opened, c.heard, c.wrote, c.beaten = c.opened+by, c.heard+by, c.wrote+by, c.beaten+by
+		c.opened, c.heard, c.out.Wrote, c.beaten = c.opened+by, c.heard+by, c.out.Wrote+by, c.beaten+by
 		if c.work != nil {
 			c.work.frameStart += by
 		}
@@ -150,6 +136,6 @@ func (d *Dispatcher) Skipped(by time.Duration) {
 
 // Busy reports whether the loop has work that waits only for its turn.
 func (d *Dispatcher) Busy() bool {
-	due := timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.intervals.Next())
+	due := timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn())
 	return due != 0 && due <= d.Clock() || d.hasWork()
 }

@@ -1,13 +1,12 @@
 package dispatch
 
 import (
-	"math"
-
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/names"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/route"
@@ -22,14 +21,14 @@ type subscribing struct {
 	history historyRequest
 	window  *mail.Window
 
-	blank  subscription  // what all parts have in common
-	unused *subscription // the first part, until it is planned
+	blank  fanout.Subscription  // what all parts have in common
+	unused *fanout.Subscription // the first part, until it is planned
 	parts  []plannedPart
 	costly bool // it may cost far more than its frame
 }
 
 type plannedPart struct {
-	*subscription
+	*fanout.Subscription
 	request mail.Request
 }
 
@@ -161,22 +160,22 @@ func (at place) checkOptions() *limits.Error {
 }
 
 // newPart returns a subscription to one name at one owner.
-func (p *subscribing) newPart(at place, name string, owner int) *subscription {
+func (p *subscribing) newPart(at place, name string, owner int) *fanout.Subscription {
 	s := p.unused
 	if p.unused = nil; s == nil {
-		s = new(subscription)
+		s = new(fanout.Subscription)
 		*s = p.blank
 	}
-	s.name, s.filter, s.owner, s.pattern = name, at.filter, int32(owner), at.pattern && !at.feeds()
+	s.Name, s.Filter, s.Owner, s.Pattern = name, at.filter, int32(owner), at.pattern && !at.feeds()
 	if at.Selector != nil {
-		s.selectorCost = uint16(min(math.MaxUint16, 1+at.Selector.Size()/selectorUnit))
+		s.SetSelectorSize(at.Selector.Size())
 	}
 	return s
 }
 
 func (p *subscribing) join(at place, owner int) *mail.Join {
 	c, s := p.conn, p.newPart(at, at.Native, owner)
-	j := &mail.Join{Subscription: s, Join: dest.Join{Name: s.name, Filter: s.filter, Place: c.d.index, Selector: at.Selector, Pattern: at.pattern}}
+	j := &mail.Join{Subscription: s, Join: dest.Join{Name: s.Name, Filter: s.Filter, Place: c.d.index, Selector: at.Selector, Pattern: at.pattern}}
 	if at.NoLocal {
 		j.Except = c.id
 	}
@@ -249,15 +248,15 @@ func (p *subscribing) consume(at place, queue string, owner int) *limits.Error {
 	}
 	s := p.newPart(at, queue, owner)
 	s.Progress = &output.Progress{Local: s}
-	s.consumer = &mail.Consumer{
+	s.Consumer = &mail.Consumer{
 		Consumer: dest.Consumer{
 			Connection: c.id, Ack: p.mode, Prefetch: prefetch, Declaration: at.Queue.Declaration,
 			Viewer: c.client().Viewer(), User: c.identity.Name(),
-			Selector: at.Selector, NoLocal: at.NoLocal, Exclusive: at.Exclusive, Browse: at.Browse, NackOne: at.NackOne, Pattern: s.pattern,
+			Selector: at.Selector, NoLocal: at.NoLocal, Exclusive: at.Exclusive, Browse: at.Browse, NackOne: at.NackOne, Pattern: s.Pattern,
 		},
-		Name: s.name, Filter: s.filter, Subscription: s, Home: c.d.index, Shares: p.window, Paused: c.d.dialect.ReceiptFirst && !at.shared,
+		Name: s.Name, Filter: s.Filter, Subscription: s, Home: c.d.index, Shares: p.window, Paused: c.d.dialect.ReceiptFirst && !at.shared,
 	}
-	p.parts = append(p.parts, plannedPart{s, mail.Consume{Consumer: s.consumer, Existing: at.Existing && !at.shared}})
+	p.parts = append(p.parts, plannedPart{s, mail.Consume{Consumer: s.Consumer, Existing: at.Existing && !at.shared}})
 	return nil
 }
 

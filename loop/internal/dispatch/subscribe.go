@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"math"
 	"slices"
-	"unicode/utf8"
 
 	"xtomp/dest"
 	"xtomp/frame"
+	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
-	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/route"
 )
 
@@ -22,7 +22,7 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	if c.work.heldAcks.Len() > 0 {
 		return errWait // they belong to the subscriptions that exist now
 	}
-	c.d.meter.Spend(2 * stepEffort)
+	c.d.meter.Spend(2 * work.Step)
 	s, mode, err := c.newSubscription(f)
 	if err != nil {
 		return err
@@ -31,14 +31,14 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	if err != nil {
 		return err
 	}
-	d, who := c.d, c.subscriber(s.id)
+	d, who := c.d, c.subscriber(s.ID)
 	who.Acks = s.Acks
-	d.group.hints.Name(&d.dialect, []byte(s.name))
-	sources, err := d.dialect.Subscribe(make([]dialect.Source, 0, 1), f, s.name, who)
+	d.group.hints.Name(&d.dialect, []byte(s.Name))
+	sources, err := d.dialect.Subscribe(make([]dialect.Source, 0, 1), f, s.Name, who)
 	if err != nil {
 		return err
 	}
-	plan := subscribing{conn: c, frame: f, mode: mode, history: history, blank: *s, unused: s, window: c.subs.window()}
+	plan := subscribing{conn: c, frame: f, mode: mode, history: history, blank: *s, unused: s, window: c.out.Subs.Window()}
 	for i := range sources {
 		if err := plan.add(&sources[i]); err != nil {
 			return err
@@ -49,11 +49,11 @@ func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	}
 	for i, part := range plan.parts {
 		if i > 0 {
-			plan.parts[i-1].next = part.subscription
+			plan.parts[i-1].Next = part.Subscription
 		}
-		c.join(part.subscription, part.request)
+		c.join(part.Subscription, part.request)
 	}
-	c.subs.add(s)
+	c.out.Subs.Add(s)
 	return nil
 }
 
@@ -62,7 +62,7 @@ func (c *Conn) subscriber(id string) dialect.Subscriber {
 }
 
 // newSubscription checks what every kind of SUBSCRIBE has in common.
-func (c *Conn) newSubscription(f *frame.Frame) (*subscription, dest.AckMode, *limits.Error) {
+func (c *Conn) newSubscription(f *frame.Frame) (*fanout.Subscription, dest.AckMode, *limits.Error) {
 	name, present := f.Get("destination")
 	if !present {
 		return nil, 0, noDestination(f)
@@ -77,9 +77,9 @@ func (c *Conn) newSubscription(f *frame.Frame) (*subscription, dest.AckMode, *li
 		err = route.CheckLength("destination", name)
 	case len(id) > limits.NameCeiling:
 		err = route.CheckLength("id", id)
-	case c.subs.get(string(id)) != nil:
+	case c.out.Subs.Get(string(id)) != nil:
 		err = limits.Syntax.Errorf("subscription id %q is in use on this connection", id)
-	case c.subs.count() >= most:
+	case c.out.Subs.Count() >= most:
 		err = limits.SubscriptionsFull.Errorf("this connection has the %d subscriptions of max_subscriptions", most)
 	case err == nil:
 		err = c.checkRoomToSubscribe()
@@ -87,19 +87,9 @@ func (c *Conn) newSubscription(f *frame.Frame) (*subscription, dest.AckMode, *li
 	if err != nil {
 		return nil, 0, err
 	}
-	s := c.subscriptionWithID(id)
-	s.name, s.Acks = string(name), mode != dest.AckAuto
+	s := c.out.NewSubscription(id)
+	s.Name, s.Acks = string(name), mode != dest.AckAuto
 	return s, mode, nil
-}
-
-func (c *Conn) subscriptionWithID(id []byte) *subscription {
-	d := c.d
-	d.scratch = frame.Header{Name: []byte("subscription"), Value: id}.Append(append(d.scratch[:0], "MESSAGE\n"...), c.out.Version)
-	// One copy of the prefix serves a crowd with one id, and compares at a glance.
-	if string(d.scratch) != d.lastPrefix {
-		d.lastPrefix = string(d.scratch)
-	}
-	return &subscription{conn: c, id: string(id), Subscription: output.Subscription{Prefix: d.lastPrefix, Binary: !utf8.Valid(id)}}
 }
 
 func parseAckMode(f *frame.Frame) (dest.AckMode, *limits.Error) {
@@ -139,19 +129,9 @@ func (c *Conn) awaitsJoin() bool {
 
 // join asks an owner to add a subscriber. Until it answers, the connection's SENDs
 // to other owners wait.
-func (c *Conn) join(s *subscription, request mail.Request) {
+func (c *Conn) join(s *fanout.Subscription, request mail.Request) {
 	c.work.joining = true
-	c.ask(int(s.owner), request).joins = true
-}
-
-// accepted follows a [mail.Consuming].
-func (s *subscription) accepted() {
-	s.joined = true
-	s.attend(1)
-	if s.consumer.Paused {
-		// The owner will have answered the SUBSCRIBE by the time it reads this.
-		s.tell(mail.Written{Consumer: s.consumer})
-	}
+	c.ask(int(s.Owner), request).joins = true
 }
 
 // A historyRequest is what a SUBSCRIBE asks of a topic's history.
@@ -185,4 +165,18 @@ func (c *Conn) parseHistoryRequest(f *frame.Frame) (historyRequest, *limits.Erro
 	}
 	r.asked = r.explicit || r.restarted
 	return r, nil
+}
+
+// attend tells the watchers of a topic with presence on that the subscription has
+// begun, or with -1 that it has ended.
+func (c *Conn) attend(s *fanout.Subscription, change int) {
+	d := c.d
+	if !d.settings.HasPresence || s.Pattern || s.Feed() != nil && s.Feed().Pattern {
+		return
+	}
+	room := []byte(route.PresencePrefix + s.Topic())
+	if r := d.settings.Lookup(room); r != nil && r.Watches {
+		attend := mail.Attend{Room: string(room), Session: c.id, User: c.identity.Name(), Change: change}
+		d.port.Send(d.group.layout.Owner(room, r), mail.Notice{Session: c.id, Request: attend})
+	}
 }

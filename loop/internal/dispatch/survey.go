@@ -106,7 +106,7 @@ func (c *Conn) shed() {
 	}
 	word, cut := limits.QueueFull, c.cutInFrame
 	if c.out.Blocked && c.out.Bytes() > c.weight()/4 && !c.isHoarding() {
-		word, cut = limits.SlowConsumer, c.cut
+		word, cut = limits.SlowConsumer, c.Cut
 	}
 	cut(word.Errorf("the broker reached the %d bytes of max_memory, and this connection kept the most", c.d.group.Memory.Limit()))
 	c.advance() // so that what it frees is free before the next one is judged

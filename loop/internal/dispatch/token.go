@@ -104,8 +104,8 @@ func (c *Conn) startRenewal(token string) *limits.Error {
 // the owners of the client's wildcards to do the same.
 func (c *Conn) applyNewRights() *limits.Error {
 	c.d.target.sender = 0
-	for s := range c.subs.all() {
-		if s.pattern {
+	for s := range c.out.Subs.All() {
+		if s.Pattern {
 			for owner := range c.d.group.loops {
 				c.ask(owner, mail.Review{})
 			}

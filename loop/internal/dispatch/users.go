@@ -76,7 +76,7 @@ func (d *Dispatcher) Kick(user string, done func(closed int)) {
 	closed := 0
 	d.eachConn(func(c *Conn) {
 		if c.state == open && c.identity != nil && c.identity.User == user {
-			c.cut(limits.Blocked.Errorf("an operator has kicked this user"))
+			c.Cut(limits.Blocked.Errorf("an operator has kicked this user"))
 			closed++
 		}
 	}, func() { done(closed) })

@@ -11,14 +11,13 @@ const lightEffort = 8 * output.CallEffort
 
 // hasWork reports whether the loop has work that waits only for its turn.
 func (d *Dispatcher) hasWork() bool {
-	return d.hasMail() || d.poked.Len() > 0 || d.hasDirty() || d.jobs.Pending()
+	return d.hasMail() || d.poked.Len() > 0 || d.out.Waiting() > 0 || d.jobs.Pending()
 }
 
 // light reports whether what the loop has done since its last turn, with the writes
 // that it has yet to do, is too little to be worth a second thread.
 func (d *Dispatcher) light() bool {
-	writes := d.lines[express].waiting.Len() + d.lines[bulk].waiting.Len()
-	return d.meter.Spent()-d.turnEnded+writes*output.CallEffort < lightEffort
+	return d.meter.Spent()-d.turnEnded+d.out.Waiting()*output.CallEffort < lightEffort
 }
 
 func (d *Dispatcher) wakeOwed() {

@@ -41,7 +41,7 @@ func (w *webSocket) retained() int {
 // unwrap returns the STOMP bytes in what was read.
 func (c *Conn) unwrap(in []byte) []byte {
 	if !c.spoke && c.d.settings.Websockets && ws.LooksLikeHTTP(in[0]) {
-		c.ws, c.web = &webSocket{upgrade: new(ws.Upgrade)}, true
+		c.ws, c.out.Web = &webSocket{upgrade: new(ws.Upgrade)}, true
 	}
 	if !c.spoke && c.ws == nil && bytes.HasPrefix(in, []byte("GET /")) {
 		c.fail(1, limits.Syntax.Errorf("this is an HTTP request, and websockets is off"))
@@ -63,7 +63,7 @@ func (c *Conn) decode(in []byte) []byte {
 	c.ws.decoder.Decode(in, out)
 	c.d.meter.Spend(out.Work / 2)
 	if len(out.Pongs) > 0 {
-		c.replyRaw(out.Pongs)
+		c.out.ReplyRaw(out.Pongs)
 	}
 	if out.Closed != nil {
 		c.eof, c.ws.closed = true, out.Closed
@@ -88,7 +88,7 @@ func (c *Conn) upgrade(in []byte) []byte {
 	if answer.Outcome == ws.More {
 		return nil
 	}
-	c.replyRaw(answer.Reply)
+	c.out.ReplyRaw(answer.Reply)
 	switch answer.Outcome {
 	case ws.Accepted:
 		c.ws.upgrade, c.ws.decoder.Mode, c.out.Framing = nil, answer.Mode, output.WebSocket|output.Framing(answer.Mode)
@@ -108,9 +108,9 @@ func (c *Conn) upgrade(in []byte) []byte {
 // beat adds a heart-beat to the output.
 func (c *Conn) beat() {
 	if c.ws != nil && c.ws.ownBeats {
-		c.replyRaw([]byte(ws.SockJSBeat))
+		c.out.ReplyRaw([]byte(ws.SockJSBeat))
 	} else {
-		c.reply([]byte("\n"))
+		c.out.Reply([]byte("\n"))
 	}
 }
 
@@ -132,7 +132,7 @@ func (c *Conn) closeWebSocket(err *limits.Error) {
 	if w.closed != nil && w.closed.ByPeer {
 		w.gone = true // nothing more is on its way, and it is for us to close first
 	} else if w.decoder.Mode&ws.SockJS != 0 {
-		c.replyRaw(ws.AppendSockJSClose(nil, code, text))
+		c.out.ReplyRaw(ws.AppendSockJSClose(nil, code, text))
 	}
-	c.replyRaw(ws.AppendClose(nil, code, text))
+	c.out.ReplyRaw(ws.AppendClose(nil, code, text))
 }

@@ -7,11 +7,12 @@ import (
 	"xtomp/internal/memory"
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/fanout"
 )
 
 // A Socket is one that can also end with a TCP reset.
 type Socket interface {
-	dispatch.Socket
+	fanout.Socket
 	Reset()
 }
 

@@ -9,7 +9,7 @@ import (
 	"xtomp/loop/internal/dispatch"
 )
 
-// A socket is a [dispatch.Socket] and the kernel behind it.
+// A socket is a [fanout.Socket] and the kernel behind it.
 type socket struct {
 	w      *world
 	client *client

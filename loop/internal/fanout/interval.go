@@ -1,4 +1,4 @@
-package dispatch
+package fanout
 
 import (
 	"time"
@@ -21,37 +21,37 @@ type interval struct {
 const mostGathered = 1 << 20
 
 // gather returns the line for the subscribers of a cast of this size.
-func (d *Dispatcher) gather(a *audience, cast *mail.Cast, size int) priority {
+func (l *Loop) gather(a *audience, cast *mail.Cast, size int) priority {
 	if a.interval == nil {
 		a.interval = new(interval)
 		a.interval.timer.Value = a
 	}
 	in, every := a.interval, cast.Route.BatchInterval
 	in.bytes += size
-	quiet := in.timer.Due() == 0 && (in.released == 0 || d.now >= in.released+every)
+	quiet := in.timer.Due() == 0 && (in.released == 0 || l.Now >= in.released+every)
 	if quiet || in.bytes >= mostGathered && cast.Route.Slow != route.Conflate {
-		in.released, in.bytes = d.now, 0
+		in.released, in.bytes = l.Now, 0
 		return a.priority()
 	}
 	// Ending on multiples of the interval lets a client's topics share a write.
-	d.intervals.Set(&in.timer, timers.Earliest(in.timer.Due(), d.now.Truncate(every)+every))
+	l.intervals.Set(&in.timer, timers.Earliest(in.timer.Due(), l.Now.Truncate(every)+every))
 	return later
 }
 
 // endIntervals puts the subscribers of each audience that is due in line.
-func (d *Dispatcher) endIntervals() {
-	for !d.meter.Exhausted() {
-		a, ok := d.intervals.Pop(d.now)
+func (l *Loop) endIntervals() {
+	for !l.meter.Exhausted() {
+		a, ok := l.intervals.Pop(l.Now)
 		if !ok {
 			return
 		}
-		a.interval.released, a.interval.bytes = d.now, 0
+		a.interval.released, a.interval.bytes = l.Now, 0
 		if a.latest != nil {
 			a.latest.Release()
 		}
-		d.meter.Spend(10 + len(a.subs))
+		l.meter.Spend(10 + len(a.subs))
 		for _, s := range a.subs {
-			s.conn.markDirty(a.priority())
+			s.outlet.markDirty(a.priority())
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package dispatch
+package fanout
 
 import (
 	"xtomp/internal/fifo"
@@ -31,7 +31,7 @@ func (a *audience) priority() priority {
 }
 
 type writeLine struct {
-	waiting fifo.Queue[*Conn]
+	waiting fifo.Queue[*Outlet]
 	served  uint64 // connections ever
 	credits fifo.Queue[credit]
 }
@@ -42,43 +42,42 @@ type credit struct {
 	flight *mail.Flight
 }
 
-func (c *Conn) markDirty(p priority) {
-	if p != later && !c.dirty[p] && !c.out.Blocked {
-		c.dirty[p] = true
-		c.d.lines[p].waiting.Push(c)
+func (o *Outlet) markDirty(p priority) {
+	if p != later && !o.dirty[p] && !o.Blocked {
+		o.dirty[p] = true
+		o.loop.lines[p].waiting.Push(o)
 	}
 }
 
 // creditAfterFlush pays a flight once each subscriber here has been offered its
 // messages. Paying on append would let publishers outrun the loop's own writes
 // and make healthy subscribers look slow.
-func (d *Dispatcher) creditAfterFlush(f *mail.Flight, p priority) {
-	l := &d.lines[p]
-	l.credits.Push(credit{after: l.served + uint64(l.waiting.Len()), flight: f})
+func (l *Loop) creditAfterFlush(f *mail.Flight, p priority) {
+	line := &l.lines[p]
+	line.credits.Push(credit{after: line.served + uint64(line.waiting.Len()), flight: f})
 }
 
-// flushDirty gives each line half of a slice, and what the other leaves.
-func (d *Dispatcher) flushDirty(slice int) {
-	end := d.meter.Spent() + slice
-	d.flushLine(express, end-slice/2)
-	d.flushLine(bulk, max(d.meter.Spent()+slice/2, end))
-	d.flushLine(express, end)
+// Flush writes the outlets that are in line. Each line gets half of the slice, and what the other leaves.
+func (l *Loop) Flush(slice int) {
+	end := l.meter.Spent() + slice
+	l.flushLine(express, end-slice/2)
+	l.flushLine(bulk, max(l.meter.Spent()+slice/2, end))
+	l.flushLine(express, end)
 }
 
-func (d *Dispatcher) flushLine(p priority, untilSpent int) {
-	l := &d.lines[p]
-	for l.waiting.Len() > 0 && d.meter.Spent() < untilSpent {
-		c := l.waiting.Pop()
-		c.dirty[p] = false
-		l.served++
-		d.meter.Spend(1)
-		c.flush()
+func (l *Loop) flushLine(p priority, untilSpent int) {
+	line := &l.lines[p]
+	for line.waiting.Len() > 0 && l.meter.Spent() < untilSpent {
+		o := line.waiting.Pop()
+		o.dirty[p] = false
+		line.served++
+		l.meter.Spend(1)
+		o.Flush()
 	}
-	for l.credits.Len() > 0 && l.credits.At(0).after <= l.served {
-		l.credits.Pop().flight.Release(d.port)
+	for line.credits.Len() > 0 && line.credits.At(0).after <= line.served {
+		line.credits.Pop().flight.Release(l.port)
 	}
 }
 
-func (d *Dispatcher) hasDirty() bool {
-	return d.lines[express].waiting.Len()+d.lines[bulk].waiting.Len() > 0
-}
+// Waiting returns how many outlets are in line to be written.
+func (l *Loop) Waiting() int { return l.lines[express].waiting.Len() + l.lines[bulk].waiting.Len() }

@@ -1,4 +1,4 @@
-package dispatch
+package fanout
 
 import (
 	"math"
@@ -24,14 +24,14 @@ type fanOut struct {
 	copied  *output.Run // of that cast, if any laggard has needed one
 }
 
-func (d *Dispatcher) fanOutOf(p *mail.Parcel) *fanOut {
+func (l *Loop) fanOutOf(p *mail.Parcel) *fanOut {
 	job, _ := p.Local.(*fanOut)
 	if job == nil {
 		job = &fanOut{parcel: p}
 		job.End, p.Local = job.recycle, job
 	}
 	if len(job.runs) == 0 {
-		d.writer.Forget() // the parcel is recycled, so its runs may be where others were
+		l.writer.Forget() // the parcel is recycled, so its runs may be where others were
 		for i := range p.Casts {
 			job.runs = append(job.runs, output.NewRun(p.Casts[i].Messages, &job.Lease))
 		}
@@ -45,50 +45,50 @@ func (job *fanOut) recycle() {
 	job.parcel.Release()
 }
 
-// fanOut appends a parcel's messages to the outputs of their subscribers, for as
+// FanOut appends a parcel's messages to the outputs of their subscribers, for as
 // long as the meter allows.
-func (d *Dispatcher) fanOut(p *mail.Parcel) (more bool) {
-	job, f := d.fanOutOf(p), p.Batch.Flight
+func (l *Loop) FanOut(p *mail.Parcel) (more bool) {
+	job, f := l.fanOutOf(p), p.Batch.Flight
 	defer func() {
 		if !more {
 			if f != nil {
-				d.creditAfterFlush(f, job.slowest)
+				l.creditAfterFlush(f, job.slowest)
 			}
 			job.Release()
 		}
 	}()
 	for ; job.next < len(p.Casts); job.next++ {
 		cast := &p.Casts[job.next]
-		a := d.audienceOf(cast)
+		a := l.audienceOf(cast)
 		if a != nil && !job.begun {
-			d.beginCast(job, cast, a)
+			l.beginCast(job, cast, a)
 		}
 		for a != nil && a.served < len(a.subs) {
-			if d.meter.Exhausted() {
+			if l.meter.Exhausted() {
 				return true
 			}
-			a.served += d.spread(job, cast, a)
+			a.served += l.spread(job, cast, a)
 		}
 		job.endCast(a)
 		if f != nil {
-			d.pacers.Withhold(cast.Topic, f)
+			l.Pacers.Withhold(cast.Topic, f)
 		}
 	}
 	return false
 }
 
-func (d *Dispatcher) beginCast(job *fanOut, cast *mail.Cast, a *audience) {
+func (l *Loop) beginCast(job *fanOut, cast *mail.Cast, a *audience) {
 	r := &job.runs[job.next]
 	job.begun, job.way = true, a.priority()
 	job.slowest = max(job.slowest, job.way)
 	if cast.Route.BatchInterval > 0 {
-		job.way = d.gather(a, cast, r.Size())
+		job.way = l.gather(a, cast, r.Size())
 	}
 	if cast.Route.Slow == route.Conflate {
 		if a.latest == nil {
-			a.latest = output.NewLatest(&d.group.Memory)
+			a.latest = output.NewLatest(l.memory)
 		}
-		a.latest.Begin(r, cast.Topic, cast.Route.LastValueHeader, job.way == later, &d.meter)
+		a.latest.Begin(r, cast.Topic, cast.Route.LastValueHeader, job.way == later, l.meter)
 	}
 }
 
@@ -107,112 +107,120 @@ func (job *fanOut) endCast(a *audience) {
 }
 
 // audienceOf returns who is to get a cast, or nil if they have gone.
-func (d *Dispatcher) audienceOf(cast *mail.Cast) *audience {
+func (l *Loop) audienceOf(cast *mail.Cast) *audience {
 	if cast.Audience != nil {
 		a, _ := cast.Audience.Local.(*audience)
 		return a
 	}
 	// A requester who has not subscribed gets its replies as if it had.
 	session, temp := route.SplitPrivate(cast.Topic)
-	if c := d.conns.Get(session); c != nil && c.state == open {
-		return &audience{subs: []*subscription{c.subscriptionWithID(temp)}}
+	if o := l.outletOf(session); o != nil {
+		return &audience{subs: []*Subscription{o.NewSubscription(temp)}}
 	}
 	return nil
 }
 
 // spread is the inner loop of the broker. It gives the current cast to the next
 // subscribers of an audience, and returns to how many.
-func (d *Dispatcher) spread(job *fanOut, cast *mail.Cast, a *audience) int {
+func (l *Loop) spread(job *fanOut, cast *mail.Cast, a *audience) int {
 	const step = 4096
-	r, way, limit := &job.runs[job.next], job.way, d.settings.MaxPending
+	r, way, limit := &job.runs[job.next], job.way, l.settings.MaxPending
 	if r.Origin != nil {
 		limit = 0 // so that everybody takes the slow path
 	}
 	subs := a.subs[a.served:min(a.served+step, len(a.subs))]
 	for i, s := range subs {
-		c := s.conn
+		o := s.outlet
 		switch {
-		case c.muted:
-		case !c.out.Blocked && !c.out.Long() && c.out.Lag() < limit:
-			c.push(r, &s.Subscription, way)
+		case o.muted:
+		case !o.Blocked && !o.Long() && o.Lag() < limit:
+			o.push(r, &s.Subscription, way)
 		default:
-			d.spreadSlowly(job, cast, s)
-			if d.meter.Exhausted() {
-				d.meter.Spend(i)
+			l.spreadSlowly(job, cast, s)
+			if l.meter.Exhausted() {
+				l.meter.Spend(i)
 				return i + 1
 			}
 		}
 	}
-	d.meter.Spend(len(subs))
+	l.meter.Spend(len(subs))
 	return len(subs)
 }
 
 // spreadSlowly is the path of spread for conflation, and for an output that is long or blocked.
-func (d *Dispatcher) spreadSlowly(job *fanOut, cast *mail.Cast, s *subscription) {
-	c, r, way := s.conn, &job.runs[job.next], job.way
-	d.meter.Spend(3)
+func (l *Loop) spreadSlowly(job *fanOut, cast *mail.Cast, s *Subscription) {
+	o, r, way := s.outlet, &job.runs[job.next], job.way
+	l.meter.Spend(3)
 	if r.Origin != nil {
 		s.conflate(r, way, cast.Route.BatchInterval > 0)
 		return
 	}
-	if !c.out.Blocked {
-		c.flush() // a client is not slow merely because we have yet to write to it
+	if !o.Blocked {
+		o.Flush() // a client is not slow merely because we have yet to write to it
 	}
-	if c.out.Blocked && c.out.Lag() >= d.settings.MaxPending {
+	if o.Blocked && o.Lag() >= l.settings.MaxPending {
 		kept := s.overflow(cast)
 		if !kept {
 			return
 		}
 	}
-	if c.out.Blocked && r.Size() < job.parcel.Batch.Cost()/8 && d.memoryIsTight() {
+	if o.Blocked && r.Size() < job.parcel.Batch.Cost()/8 && l.memoryIsTight() {
 		// It may wait long, and would keep a far larger batch alive.
 		if job.copied == nil {
-			job.copied = output.Copy(cast.Messages, &d.group.Memory)
-			d.meter.Spend(10*len(cast.Messages) + r.Size()/32)
+			job.copied = output.Copy(cast.Messages, l.memory)
+			l.meter.Spend(10*len(cast.Messages) + r.Size()/32)
 		}
 		r = job.copied
 	}
-	if !c.muted {
-		c.push(r, &s.Subscription, way)
+	if !o.muted {
+		o.push(r, &s.Subscription, way)
 	}
 }
 
 // overflow applies slow_consumer to a subscriber at max_pending, and reports
 // whether it gets the cast all the same.
-func (s *subscription) overflow(cast *mail.Cast) bool {
-	c, policy := s.conn, cast.Route.Slow
-	if policy == route.ByClient && !c.web && !s.pattern && cast.Audience != nil {
+func (s *Subscription) overflow(cast *mail.Cast) bool {
+	o, policy := s.outlet, cast.Route.Slow
+	if policy == route.ByClient && !o.Web && !s.Pattern && cast.Audience != nil {
 		policy = route.Pace
 	}
 	switch policy {
 	case route.Pace:
-		return c.holdUp(cast.Topic)
+		return o.holdUp(cast.Topic)
 	case route.Drop:
 		s.Dropped = uint32(min(math.MaxUint32, uint64(s.Dropped)+uint64(len(cast.Messages))))
-		c.d.counts.Dropped += uint64(len(cast.Messages))
+		o.loop.dropped += uint64(len(cast.Messages))
 	default:
-		c.cut(limits.SlowConsumer.Errorf("unread output reached the %d bytes of max_pending, and slow_consumer is disconnect", c.d.settings.MaxPending))
+		o.session.Cut(limits.SlowConsumer.Errorf("unread output reached the %d bytes of max_pending, and slow_consumer is disconnect", o.loop.settings.MaxPending))
 	}
 	return false
 }
 
 // push adds a run to the output of a connection that is not muted.
-func (c *Conn) push(r *output.Run, s *output.Subscription, p priority) {
-	if c.screened {
-		c.showScreen(r, s)
+func (o *Outlet) push(r *output.Run, s *output.Subscription, p priority) {
+	if o.screened {
+		o.showScreen(r, s)
 	}
-	grew := c.out.Push(r, s)
-	c.markDirty(p)
+	grew := o.Push(r, s)
+	o.markDirty(p)
 	if grew {
-		c.outputGrew()
+		o.session.Grew()
 	}
 }
 
-// deliver adds messages from a queue. If they can no longer be written, the
+// Deliver adds messages from a queue. If they can no longer be written, the
 // queue learns so from the end of the subscription, and takes them back.
-func (s *subscription) deliver(msgs []dest.Message) {
-	if !s.Withdrawn() && !s.conn.muted {
+func (s *Subscription) Deliver(msgs []dest.Message) {
+	if !s.Withdrawn() && !s.outlet.muted {
 		r := output.NewRun(msgs, nil)
-		s.conn.push(&r, &s.Subscription, express)
+		s.outlet.push(&r, &s.Subscription, express)
+	}
+}
+
+// showScreen comes before a run is added to the output of a connection with a screen.
+func (o *Outlet) showScreen(r *output.Run, s *output.Subscription) {
+	r.Queued = o.loop.Now
+	if s.Acks && len(r.Messages()) > 0 {
+		o.extra.screen.Expect(r.Messages())
 	}
 }
