@@ -5,8 +5,10 @@ import (
 
 	"xtomp/frame"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/transaction"
 )
 
 // A heldAck is an ACK or NACK that has not gone to its owner yet.
@@ -16,8 +18,8 @@ type heldAck struct {
 	seq, id uint64
 }
 
-func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
-	name, present := ackID(f, c.out.Version)
+func (c *Conn) ack(f *frame.Frame, tx *transaction.Transaction) *limits.Error {
+	name, present := intent.AckID(f, c.out.Version)
 	if !present {
 		return limits.IDRequired.Errorf("%s needs an id or message-id header", f.Command)
 	}
@@ -25,22 +27,21 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction) *limits.Error {
 		return err
 	}
 	id, ok := frame.Number(name)
-	a := heldAck{kind: mail.Ack, owed: c.d.dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
+	a := heldAck{kind: mail.Ack, owed: c.d.intent.Dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
 	if !ok || len(c.out.Subs.AckOwners()) == 0 { // it names no message that the connection holds
 		if a.owed {
-			return c.d.dialect.NotOwed(string(name))
+			return c.d.intent.Dialect.NotOwed(string(name))
 		}
 		return nil
 	}
 	if f.Command == frame.Nack {
 		a.kind = mail.Nack
-		if !c.d.dialect.Requeues(f) {
+		if !c.d.intent.Dialect.Requeues(f) {
 			a.kind = mail.Reject
 		}
 	}
 	if tx != nil {
-		c.chargeTransaction(tx, 64)
-		tx.acks = append(tx.acks, heldAck{kind: a.kind, id: a.id})
+		tx.Acknowledge(transaction.Ack{Kind: a.kind, ID: a.id})
 		if !a.owed {
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"xtomp/frame"
 	"xtomp/internal/reason"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 )
 
 // A connection closes in steps, so that nothing it sent is lost and it can
@@ -59,14 +60,14 @@ func (c *Conn) finish(e end) {
 	if c.state > ending || c.state == ending && e.at >= c.work.end.at {
 		return
 	}
-	if c.state < ending {
-		c.releaseNames()
+	if c.extra != nil {
+		c.extra.names.Release(&c.d.group.users)
 	}
 	w := c.needWork()
 	c.state, w.end = ending, &e
 	w.parser, w.parked, w.unparsed, w.renewal = nil, nil, nil, nil
 	if c.ws != nil {
-		c.ws.decoder.Close()
+		c.ws.StopReading()
 	}
 	c.out.End()
 	c.poke()
@@ -74,8 +75,8 @@ func (c *Conn) finish(e end) {
 
 func (c *Conn) endOfInput() {
 	e := end{at: c.seq + 1, reason: reason.Closed}
-	if c.ws != nil && c.ws.violation() != "" {
-		e.reason, e.cause = reason.WebSocket, c.ws.violation()
+	if c.ws.Violation() != "" {
+		e.reason, e.cause = reason.WebSocket, c.ws.Violation()
 	} else if c.work != nil && c.work.parser != nil {
 		e.reason, e.cause = reason.Truncated, "the connection ended in the middle of a frame"
 	}
@@ -95,13 +96,13 @@ func (c *Conn) sayGoodbye() {
 		if w.receipts.Len() > 0 && w.receipts.At(0).seq == w.end.at {
 			f.Add("receipt-id", w.receipts.At(0).id)
 		}
-		if c.ws == nil || c.ws.upgrade == nil {
+		if c.ws == nil || c.ws.Upgraded() {
 			d.scratch = f.Append(d.scratch[:0], c.out.Version)
 			c.out.Reply(d.scratch)
 		}
 	}
-	if w.end.reason != reason.Fault {
-		c.closeWebSocket(w.end.err)
+	if c.ws != nil && w.end.reason != reason.Fault {
+		c.ws.Close(w.end.err, &c.out)
 	}
 	c.endTransactions()
 	c.state, c.out.Wrote = flushing, d.now
@@ -116,7 +117,7 @@ func (c *Conn) sayGoodbye() {
 func ErrorFrame(err *limits.Error) *frame.Frame {
 	f := &frame.Frame{Command: frame.Error, Body: []byte(err.Cause)}
 	f.Add("message", string(err.Word))
-	if err == errNoVersion {
+	if err == intent.ErrNoVersion {
 		f.Add("version", "1.0,1.1,1.2")
 	}
 	return f
@@ -130,7 +131,7 @@ func (c *Conn) finishClosing() {
 			c.state, c.heard, c.out.Wrote = lingering, c.d.now, c.d.now
 		}
 	}
-	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.gone) || c.out.Broken()) {
+	if c.state == lingering && (c.eof && (c.ws == nil || c.ws.Gone) || c.out.Broken()) {
 		c.close()
 	}
 	c.schedule()

@@ -6,13 +6,16 @@ import (
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/intent"
+	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 )
 
 // Configure puts settings into force on this loop. It calls done once it has made
 // the destinations that they name, and cut the clients that they no longer allow.
 func (d *Dispatcher) Configure(s *route.Settings, done func()) {
-	d.settings, d.dialect, d.target = s, dialect.Of(s), target{}
+	d.settings, d.target = s, target{}
+	d.intent.Settings, d.intent.Dialect = s, dialect.Of(s)
 	d.out.Configure(s)
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
@@ -37,23 +40,33 @@ func (c *Conn) recheck() {
 		c.Cut(limits.BadLogin.Errorf("the credentials are no longer accepted after a reload"))
 	} else if err := c.checkSubscriptions(); err != nil {
 		c.Cut(err)
-	} else if c.userLimit() > 0 && !c.counted {
-		c.counted = c.d.group.users.Take(c.userName(), math.MaxInt)
+	} else if c.userLimit() > 0 {
+		_ = c.needExtra().names.TakeUser(&c.d.group.users, c.identity, math.MaxInt) // those who are in may stay
 	}
 }
 
 // checkSubscriptions says why the client could not make one of them now, if it
-// could not. A wildcard needs no check, since it skips what it may not show.
+// could not. Only its owner knows what feeds a queue, and that answers later.
 func (c *Conn) checkSubscriptions() *limits.Error {
+	client, layout := c.client(), c.d.group.layout
 	c.d.meter.Spend(c.out.Subs.Count() * work.Step / 4)
 	for s := range c.out.Subs.All() {
 		for ; s != nil; s = s.Next {
-			if err := c.recheckSubscription(s); err != nil {
+			if err := c.d.intent.Recheck(client, s); err != nil {
 				return err
+			}
+			if s.Consumer != nil && layout.TopicsTogether && int(s.Owner) < layout.Local && !route.IsReply([]byte(s.Name)) {
+				s.Tell(mail.Recheck{Consumer: s.Consumer, Viewer: client.Viewer()})
 			}
 		}
 	}
 	return nil
 }
 
-func (c *Conn) client() route.Client { return route.Client{Identity: c.identity, Web: c.out.Web} }
+func (c *Conn) client() intent.Client {
+	client := intent.Client{Client: route.Client{Identity: c.identity, Web: c.out.Web}, Session: c.id, Seq: c.seq}
+	if c.extra != nil {
+		client.ClientID = c.extra.names.ClientID()
+	}
+	return client
+}

@@ -9,10 +9,14 @@ import (
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/fanout"
+	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/pace"
 	"xtomp/loop/internal/rate"
 	"xtomp/loop/internal/realip"
+	"xtomp/loop/internal/survey"
+	"xtomp/loop/internal/users"
+	"xtomp/loop/internal/web"
 )
 
 // A state is how far a connection has come. It only ever rises.
@@ -39,12 +43,11 @@ type Conn struct {
 	eof       bool  // no input will follow what is held
 	spoke     bool  // it has sent something
 	pinged    bool  // it is silent, and has been given a last chance
-	counted   bool  // it counts toward max_user_connections
 	postponed uint8 // how often a deadline has waited for its input to be read
 
 	d        *Dispatcher
 	id       uint64
-	ws       *webSocket
+	ws       *web.Stream
 	identity *auth.Identity
 	work     *pendingWork
 	extra    *extra
@@ -61,10 +64,10 @@ type Conn struct {
 type extra struct {
 	origin *realip.Origin
 	recent *pace.Recent
-	hoard  *hoard
+	hoard  *survey.Hoard
 	rates  *rate.Limiter
 
-	clientID   string
+	names      users.Claim
 	expires    time.Duration // when its token does; 0 if it has none
 	acksFreely bool          // it may owe ACKs that no owner knows of
 	ownsQueues bool          // it has declared an exclusive queue
@@ -77,15 +80,15 @@ func (c *Conn) needExtra() *extra {
 	return c.extra
 }
 
-// Open adds a client to the loop. web says whether its listener makes it a web client.
-func (d *Dispatcher) Open(socket fanout.Socket, web bool) *Conn {
+// Open adds a client to the loop. browser says whether its listener makes it a web client.
+func (d *Dispatcher) Open(socket fanout.Socket, browser bool) *Conn {
 	g, now := d.group, d.readClock()
 	c := &Conn{
 		d: d, id: g.layout.Session(g.connectionIDs.Add(1), d.index),
 		account: memory.Open(&g.Memory, limits.Working), opened: now, heard: now,
 	}
 	d.out.Open(&c.out, socket, (*session)(c))
-	c.out.Web = web
+	c.out.Web = browser
 	if d.settings.Dialect != "" {
 		c.out.Framing = output.LineFeed
 	}
@@ -134,7 +137,7 @@ func (c *Conn) Received(in []byte) {
 func (c *Conn) Ended() {
 	c.eof = true
 	if c.ws != nil {
-		c.ws.gone = true
+		c.ws.Gone = true
 	}
 	c.poke()
 	c.d.host.Wake()
@@ -174,10 +177,10 @@ func (c *Conn) advance() {
 		c.releaseAcks()
 		c.resume()
 	}
-	if c.behind() && !c.saturated() {
+	if c.ws.Behind() && !c.saturated() {
 		c.take(c.decode(nil))
 	}
-	if c.eof && c.state < ending && !c.waiting() && !c.behind() {
+	if c.eof && c.state < ending && !c.waiting() && !c.ws.Behind() {
 		c.endOfInput()
 	}
 	if c.state == ending && c.settled() {
@@ -219,7 +222,7 @@ func (c *Conn) panicked(value any) {
 	}
 	if c.state != closed {
 		c.state = closed // the orderly way out is what failed
-		c.d.post(c.d.index, func(*Dispatcher) { c.free() })
+		c.d.port.Send(c.d.index, mail.Task(c.free))
 	}
 }
 

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
@@ -10,18 +9,10 @@ import (
 	"xtomp/internal/version"
 	"xtomp/internal/ws"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/output"
 	"xtomp/loop/internal/route"
 )
-
-var errNoVersion = limits.Syntax.Errorf("accept-version offers none of 1.0, 1.1 and 1.2")
-
-// terms are what a CONNECT asks for. They hold once its login succeeds.
-type terms struct {
-	version       frame.Version
-	send, receive time.Duration // the broker's heart-beats and the client's
-	clientID      string
-}
 
 // serverNames has the server header by dialect. Clients look in it for the name of their broker.
 var serverNames = map[string]string{"activemq": " (like ActiveMQ)", "rabbitmq": " (like RabbitMQ)"}
@@ -30,25 +21,20 @@ func (c *Conn) connect(f *frame.Frame) *limits.Error {
 	if c.state != greeting {
 		return limits.Syntax.Errorf("this connection has sent CONNECT already")
 	}
-	t, err := negotiate(c.d.settings, f)
+	t, err := c.d.intent.Connect(f)
 	if err != nil {
 		return err
 	}
-	login, _ := f.Get("login")
-	passcode, _ := f.Get("passcode")
-	authorization, present := f.Get("Authorization")
-	if !present {
-		authorization, _ = f.Get("authorization")
+	login, secret, isJWT := c.d.intent.Credentials(f)
+	if isJWT {
+		return c.logInWithJWT(t, secret)
 	}
-	if token, ok := c.d.settings.Policy.JWTIn(passcode, authorization); ok {
-		return c.logInWithJWT(t, token)
-	}
-	return c.logIn(t, string(login), string(passcode))
+	return c.logIn(t, login, secret)
 }
 
 var errLoginsWaiting = limits.ConnectionsFull.Errorf("too many logins are waiting to be checked; try again shortly")
 
-func (c *Conn) logIn(t terms, login, passcode string) *limits.Error {
+func (c *Conn) logIn(t intent.Terms, login, passcode string) *limits.Error {
 	policy, now := c.d.settings.Policy, c.d.host.Now()
 	if !policy.Slow() {
 		identity, ok := policy.Login(login, passcode, now)
@@ -84,7 +70,7 @@ func (c *Conn) resumeLogin(rest func() *limits.Error) {
 	})
 }
 
-func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Error {
+func (c *Conn) finishLogin(t intent.Terms, identity *auth.Identity, ok bool) *limits.Error {
 	switch {
 	case ok:
 		return c.welcome(t, identity)
@@ -96,78 +82,27 @@ func (c *Conn) finishLogin(t terms, identity *auth.Identity, ok bool) *limits.Er
 }
 
 // welcome opens the session of a client that has proved who it is.
-func (c *Conn) welcome(t terms, identity *auth.Identity) *limits.Error {
+func (c *Conn) welcome(t intent.Terms, identity *auth.Identity) *limits.Error {
 	d, settings := c.d, c.d.settings
 	c.identity = identity
 	c.setRates()
-	if err := c.takeNames(t.clientID); err != nil {
+	if err := c.takeNames(t.ClientID); err != nil {
 		return err
 	}
-	c.state, c.out.Version = open, t.version
-	if c.ws == nil && t.version == frame.V10 {
+	c.state, c.out.Version = open, t.Version
+	if c.ws == nil && t.Version == frame.V10 {
 		c.out.Framing = output.LineFeed
 	}
-	c.beatEvery, c.patience = t.send/2, time.Duration(min(float64(t.receive)*settings.HeartBeatGrace, float64(route.Forever)))
-	if c.out.Framing&output.SockJS != 0 && t.send == 0 {
-		c.beatEvery, c.ws.ownBeats = ws.SockJSBeatInterval, true
+	c.beatEvery, c.patience = t.Send/2, time.Duration(min(float64(t.Receive)*settings.HeartBeatGrace, float64(route.Forever)))
+	if c.out.Framing&output.SockJS != 0 && t.Send == 0 {
+		c.beatEvery, c.ws.OwnBeats = ws.SockJSBeatInterval, true
 	}
 	c.noteExpiry()
 	d.deadlines.Set(&c.deadline, 0) // so that an idle client never wakes the loop
 
 	// Garbage made here would lie between the connections, and keep their pages resident.
 	d.scratch = fmt.Appendf(d.scratch[:0], "CONNECTED\nversion:%s\nserver:xtomp/%s%s\nsession:%d\nheart-beat:%d,%d\nepoch:%s\n\n\x00",
-		t.version, version.String, serverNames[settings.Dialect], c.id, t.send.Milliseconds(), t.receive.Milliseconds(), d.group.epoch)
+		t.Version, version.String, serverNames[settings.Dialect], c.id, t.Send.Milliseconds(), t.Receive.Milliseconds(), d.group.epoch)
 	c.out.Reply(d.scratch)
 	return nil
-}
-
-func negotiate(s *route.Settings, f *frame.Frame) (t terms, err *limits.Error) {
-	if s.Compat {
-		if t.version, err = chooseVersion(f); err != nil {
-			return t, err
-		}
-		id, _ := f.Get("client-id")
-		if err := route.CheckLength("client-id", id); err != nil {
-			return t, err
-		}
-		t.clientID = string(id)
-	}
-	value, present := f.Get("heart-beat")
-	if !present {
-		return t, nil
-	}
-	first, second, _ := bytes.Cut(value, []byte(","))
-	promised, ok1 := frame.Number(first)
-	wanted, ok2 := frame.Number(second)
-	t.receive, t.send = route.Milliseconds(promised), route.Milliseconds(wanted)
-	if s.Compat && t.send > 0 {
-		t.send = max(t.send, s.HeartBeatWriteMin)
-	}
-	switch {
-	case !ok1 || !ok2:
-		return t, limits.BadHeartBeat.Errorf("heart-beat %.40q is not two numbers and a comma", value)
-	case t.send > 0 && t.send < s.HeartBeatWriteMin:
-		return t, limits.BadHeartBeat.Errorf("beats every %v are faster than the %v of heart_beat_write_min", t.send, s.HeartBeatWriteMin)
-	case s.HeartBeatRead > 0 && t.receive > s.HeartBeatRead:
-		return t, limits.BadHeartBeat.Errorf("beats every %v are slower than the %v of heart_beat_read", t.receive, s.HeartBeatRead)
-	case s.HeartBeatWriteMax > 0:
-		t.send = min(t.send, s.HeartBeatWriteMax)
-	}
-	return t, nil
-}
-
-// chooseVersion returns the highest version offered. Offering nothing means 1.0.
-func chooseVersion(f *frame.Frame) (frame.Version, *limits.Error) {
-	offer, present := f.Get("accept-version")
-	if !present {
-		return frame.V10, nil
-	}
-	for _, v := range []frame.Version{frame.V12, frame.V11, frame.V10} {
-		for offered := range bytes.SplitSeq(offer, []byte(",")) {
-			if string(bytes.TrimSpace(offered)) == v.String() {
-				return v, nil
-			}
-		}
-	}
-	return 0, errNoVersion
 }

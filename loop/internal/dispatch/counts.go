@@ -29,29 +29,6 @@ func (d *Dispatcher) Counts() Counts {
 	counts, out := d.counts, d.out.Counts()
 	counts.Counts, counts.Connections, counts.Closes = d.owner.Counts(), d.conns.Len(), maps.Clone(counts.Closes)
 	counts.Delivered, counts.Dropped, counts.Writes, counts.BytesOut = out.Delivered, out.Dropped, out.Writes, out.BytesOut
-	counts.LongestTurn = d.longest.recent(d.now)
+	counts.LongestTurn = d.longest.Recent(d.now)
 	return counts
-}
-
-// longestTurn keeps the longest turn of this minute and of the one before. A
-// scraper that comes once a minute sees every stall, and an old one is forgotten.
-type longestTurn struct {
-	minute         time.Duration
-	this, previous time.Duration
-}
-
-func (l *longestTurn) note(began, ended time.Duration) {
-	switch minute := ended / time.Minute; minute {
-	case l.minute:
-	case l.minute + 1:
-		*l = longestTurn{minute: minute, previous: l.this}
-	default:
-		*l = longestTurn{minute: minute}
-	}
-	l.this = max(l.this, ended-began)
-}
-
-func (l *longestTurn) recent(now time.Duration) time.Duration {
-	l.note(now, now)
-	return max(l.this, l.previous)
 }

@@ -10,8 +10,8 @@ import (
 	"xtomp/internal/work"
 	"xtomp/internal/ws"
 	"xtomp/limits"
-	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/fanout"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/roster"
 	"xtomp/loop/internal/route"
@@ -26,14 +26,13 @@ type Dispatcher struct {
 	port     *mail.Port
 	owner    Owner
 	settings *route.Settings
-	dialect  dialect.Dialect
 	counts   Counts
 
 	now       time.Duration // since the group's start, read once per event
 	alarm     time.Duration // when the host will next give a turn unasked
 	deadlines timers.Heap[*Conn]
 	visitTurn func()
-	longest   longestTurn
+	longest   work.Longest
 	nextShed  time.Duration
 
 	meter     work.Meter
@@ -48,7 +47,7 @@ type Dispatcher struct {
 	reader   *Conn             // who that is
 	readSize int               // how much they brought
 	target   target            // where the last SEND went
-	replies  *route.Replies
+	intent   intent.Reader
 	batches  mail.Drafts[mail.Batch]
 	inFlight int // bytes of credit that its connections are waiting for
 	draining bool
@@ -99,7 +98,7 @@ func (d *Dispatcher) turn(visiting bool) {
 
 func (d *Dispatcher) askForTurn(due time.Duration) {
 	began := d.now
-	d.longest.note(began, d.readClock())
+	d.longest.Note(began, d.readClock())
 	switch {
 	case d.hasWork() || due != 0 && due <= d.now:
 		d.host.Wake()

@@ -14,10 +14,12 @@ import (
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/owner"
 	"xtomp/loop/internal/route"
 	"xtomp/loop/internal/shared"
+	"xtomp/loop/internal/survey"
 	"xtomp/loop/internal/users"
 )
 
@@ -86,14 +88,13 @@ type Group struct {
 	hooks    Hooks
 	users    users.Registry
 	hints    dialect.Hints
+	surveyor survey.Surveyor
 	start    time.Time
 	epoch    string // tells this run's message ids from another's
 	replyKey []byte // signs the public names of temporary queues
 
 	messageIDs    atomic.Uint64 // the next one
 	connectionIDs atomic.Uint64 // the last one
-	surveying     atomic.Bool   // a loop is making room under max_memory
-	hoarded       atomic.Int64  // bytes in all hoards
 }
 
 // NewGroup returns one dispatcher for each host. With a link, the last is for
@@ -101,7 +102,7 @@ type Group struct {
 func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 	g := &Group{hooks: hooks, start: hosts[0].Now(), layout: route.NewLayout(settings, len(hosts), hooks.Link != nil)}
 	g.epoch = strconv.FormatInt(g.start.UnixNano(), 10)
-	g.hints.Log = hooks.Ignored
+	g.hints.Log, g.surveyor.Memory = hooks.Ignored, &g.Memory
 	var wakers []func()
 	for _, host := range hosts {
 		wakers = append(wakers, host.Wake)
@@ -111,6 +112,7 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 		g.loops = append(g.loops, g.newDispatcher(hosts[i], port, route.NewReplies(g.layout, g.epoch, g.replyKey)))
 	}
 	for _, d := range g.loops {
+		g.surveyor.Loops = append(g.surveyor.Loops, surveyed{d})
 		d.meter.Allow(math.MaxInt / 2) // nobody is waiting yet
 		d.Configure(settings, func() {})
 		d.turnEnded = d.meter.Spent()
@@ -121,8 +123,12 @@ func NewGroup(settings *route.Settings, hosts []Host, hooks Hooks) *Group {
 
 func (g *Group) newDispatcher(host Host, port *mail.Port, replies *route.Replies) *Dispatcher {
 	d := &Dispatcher{
-		group: g, index: port.Index, host: host, port: port, replies: replies,
+		group: g, index: port.Index, host: host, port: port,
 		batches: mail.NewDrafts[mail.Batch](g.layout.Loops()),
+	}
+	d.intent = intent.Reader{
+		Layout: g.layout, Loop: d.index, Hints: &g.hints, Replies: replies, Meter: &d.meter, Memory: &g.Memory, MessageIDs: &g.messageIDs,
+		Now: func() dialect.Moment { return dialect.Moment{Wall: host.Now(), Now: d.now} },
 	}
 	d.deferred.SessionOf = sessionOf
 	d.out.Init(g.layout, port, &d.meter, &g.Memory, d.outletOf)

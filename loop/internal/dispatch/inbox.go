@@ -11,12 +11,6 @@ import (
 // Any goroutine may call it.
 func (d *Dispatcher) Post(run func(*Dispatcher)) { d.port.Post(mail.Task(func() { run(d) })) }
 
-// post is [Dispatcher.Post] from this loop to any, itself included.
-func (d *Dispatcher) post(loop int, run func(*Dispatcher)) {
-	there := d.group.loops[loop]
-	d.port.Send(loop, mail.Task(func() { run(there) }))
-}
-
 func (d *Dispatcher) hasMail() bool { return d.deferred.Ready() || d.port.Waiting() }
 
 // readMail goes on until there is no more, or the meter has counted so much.

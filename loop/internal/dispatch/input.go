@@ -7,7 +7,9 @@ import (
 	"xtomp/internal/reason"
 	"xtomp/internal/work"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/transaction"
 )
 
 const (
@@ -143,7 +145,7 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 		if err != nil {
 			return 0, err
 		}
-		return to.Route.MaxMessageSize, nil
+		return to.First.Route.MaxMessageSize, nil
 	}
 	return idleBodySize, nil
 }
@@ -152,8 +154,8 @@ func (d *Dispatcher) bodyLimit(head *frame.Frame) (int, *limits.Error) {
 // not be parsed. It reports false if the frame must wait.
 func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 	var id []byte
-	has, greeted := optionsOf(f), c.state == open
-	if has.receipt {
+	has, greeted := intent.OptionsOf(f), c.state == open
+	if has.Receipt {
 		id, _ = f.Get("receipt")
 		err = cmp.Or(err, route.CheckLength("receipt", id))
 	}
@@ -165,7 +167,7 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 	if err == errWait {
 		return false
 	}
-	if has.receipt && (greeted || err != nil) {
+	if has.Receipt && (greeted || err != nil) {
 		c.work.receipts.Push(receipt{c.seq, string(id)})
 	}
 	if err != nil {
@@ -174,9 +176,9 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 	return true
 }
 
-func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
-	if has.notable && f.Command != frame.Send {
-		c.d.group.hints.Headers(&c.d.dialect, f, nil)
+func (c *Conn) handle(f *frame.Frame, has intent.Options) *limits.Error {
+	if has.Notable && f.Command != frame.Send {
+		c.d.group.hints.Headers(&c.d.intent.Dialect, f, nil)
 	}
 	if f.Command == frame.Connect || f.Command == frame.Stomp {
 		return c.connect(f)
@@ -184,13 +186,13 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 	if c.state != open {
 		return notConnected(f)
 	}
-	var tx *transaction
-	if has.transaction || f.Command == frame.Begin || f.Command == frame.Commit || f.Command == frame.Abort {
-		var err *limits.Error
-		if tx, err = c.transactionOf(f); err != nil {
-			return err
-		}
+	if has.Transaction || f.Command == frame.Begin || f.Command == frame.Commit || f.Command == frame.Abort {
+		return c.handleInTransaction(f, has)
 	}
+	return c.obey(f, has, nil)
+}
+
+func (c *Conn) obey(f *frame.Frame, has intent.Options, tx *transaction.Transaction) *limits.Error {
 	switch f.Command {
 	case frame.Send:
 		return c.send(f, has, tx)
@@ -200,13 +202,6 @@ func (c *Conn) handle(f *frame.Frame, has options) *limits.Error {
 		return c.subscribe(f)
 	case frame.Unsubscribe:
 		return c.unsubscribe(f)
-	case frame.Begin:
-		return c.begin(f)
-	case frame.Commit:
-		return c.commit(tx)
-	case frame.Abort:
-		c.endTransaction(tx)
-		return nil
 	case frame.Disconnect:
 		c.finish(end{at: c.seq + 1, reason: reason.Disconnect})
 		return nil
@@ -231,7 +226,7 @@ func (c *Conn) saturated() bool {
 
 // throttle pauses the socket while the connection cannot take more input.
 func (c *Conn) throttle() {
-	d, pause := c.d, c.state < ending && (c.saturated() || c.behind())
+	d, pause := c.d, c.state < ending && (c.saturated() || c.ws.Behind())
 	if pause == c.paused {
 		return
 	}

@@ -19,8 +19,8 @@ func (d *Dispatcher) Owner() *owner.Owner { return d.owner.Local() }
 
 // Owner returns the loop that owns a destination, or nil if the settings allow no such name.
 func (g *Group) Owner(s *route.Settings, name string) *Dispatcher {
-	if r, err := s.Find([]byte(name)); err == nil && !r.Watches && !route.IsReply([]byte(name)) {
-		return g.loops[g.layout.Owner([]byte(name), r)]
+	if loop, named := g.layout.OwnerOf(s, name); named {
+		return g.loops[loop]
 	}
 	return nil
 }

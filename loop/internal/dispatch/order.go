@@ -87,7 +87,7 @@ func (f *flight) answered() {
 	if f.Paid {
 		f.paid()
 	}
-	if f.joins && c.d.dialect.ReceiptFirst {
+	if f.joins && c.d.intent.Dialect.ReceiptFirst {
 		c.sendReceipts() // a paused consumer's first messages may be next in the mail
 	}
 	c.poke()

@@ -6,10 +6,8 @@ import (
 
 	"xtomp/frame"
 	"xtomp/internal/fifo"
-	"xtomp/internal/memory"
-	"xtomp/internal/shrink"
-	"xtomp/limits"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/transaction"
 )
 
 // pendingWork is what a connection needs only while it has work under way.
@@ -27,11 +25,8 @@ type pendingWork struct {
 	joining    bool // a flight may have a SUBSCRIBE
 	firstError mail.FirstError
 
-	transactions map[string]*transaction
-	mostOpen     shrink.Peak
-	committing   *transaction
-	stored       memory.Account // has their messages
-	bookkeeping  int            // the rest of their memory
+	transactions transaction.Set
+	committing   *commit
 
 	end *end // set from the ending state on
 }
@@ -42,7 +37,7 @@ var spareWork = sync.Pool{New: func() any { return new(pendingWork) }}
 func (c *Conn) needWork() *pendingWork {
 	if c.work == nil {
 		c.work = spareWork.Get().(*pendingWork)
-		c.work.stored = memory.Open(&c.d.group.Memory, limits.Stored)
+		c.work.transactions = transaction.NewSet(&c.d.group.Memory)
 	}
 	return c.work
 }
@@ -50,10 +45,10 @@ func (c *Conn) needWork() *pendingWork {
 func (c *Conn) putWorkAway() {
 	w := c.work
 	if w == nil || c.state >= ending || w.parser != nil || c.waiting() || !c.settled() ||
-		w.inFlight > 0 || w.receipts.Len() > 0 || len(w.transactions) > 0 {
+		w.inFlight > 0 || w.receipts.Len() > 0 || w.transactions.Len() > 0 {
 		return
 	}
-	w.transactions, w.mostOpen, c.work = nil, 0, nil
+	w.transactions, c.work = transaction.Set{}, nil
 	if w.receipts.Cap()+w.heldAcks.Cap() <= 2048 {
 		spareWork.Put(w)
 	}

@@ -8,6 +8,7 @@ import (
 	"xtomp/internal/timers"
 	"xtomp/limits"
 	"xtomp/loop/internal/fanout"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 )
@@ -47,7 +48,7 @@ func (c *Conn) atTarget() bool { return c.d.target.sender == c.id && c.d.target.
 func (c *Conn) screens() bool { return c.out.Screen() != nil && (!c.d.target.ignored || !c.atTarget()) }
 
 // handleScreened is handle for a connection with a screen. It may withdraw the frame's receipt.
-func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
+func (c *Conn) handleScreened(f *frame.Frame, has *intent.Options) *limits.Error {
 	screen := c.out.Screen().(Screen)
 	verdict, err := screen.Admit(f)
 	switch verdict {
@@ -67,7 +68,7 @@ func (c *Conn) handleScreened(f *frame.Frame, has *options) *limits.Error {
 		c.poke()
 		return errWait
 	}
-	has.receipt = has.receipt && verdict == Pass
+	has.Receipt = has.Receipt && verdict == Pass
 	return nil
 }
 

@@ -2,29 +2,62 @@ package dispatch
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
-	"slices"
 
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/limits"
-	"xtomp/loop/internal/dialect"
+	"xtomp/loop/internal/intent"
+	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/transaction"
 )
 
-func (c *Conn) send(f *frame.Frame, has options, tx *transaction) *limits.Error {
+// A target is where the loop's last SEND went. It is remembered, since the next
+// frame usually goes the same way.
+type target struct {
+	intent.Target
+
+	sender     uint64 // the connection that may send there; 0 if none is remembered
+	since      uint64 // its first frame that did, with none to anywhere else since
+	seq        uint64 // its last frame that did, which asks once for its head and once when whole
+	repeatable uint64 // its last frame whose head may be taken again as it is
+	ignored    bool   // the sender's screen has no interest in it, for the rest of this read
+}
+
+// resolve returns the target of the SEND that is frame seq, valid until the next call.
+func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
+	to := &c.d.target
+	if to.sender == c.id && to.seq == seq {
+		return to, nil
+	}
+	name, present := intent.Destination(f)
+	if to.sender == c.id && bytes.Equal(to.Written, name) {
+		to.seq = seq
+		return to, nil
+	}
+	if !present {
+		return nil, intent.NoDestination(f)
+	}
+	to.sender = 0
+	if err := c.d.intent.Resolve(&to.Target, c.client(), name); err != nil {
+		return nil, err
+	}
+	to.sender, to.since, to.seq, to.repeatable, to.ignored = c.id, seq, seq, 0, false
+	return to, nil
+}
+
+func (c *Conn) send(f *frame.Frame, has intent.Options, tx *transaction.Transaction) *limits.Error {
 	to, err := c.resolve(f, c.seq)
 	switch {
 	case err != nil:
 		return err
-	case !to.plain || has.notable || has.replyTo || has.retained || tx != nil:
+	case !to.Plain || !has.Plain():
 		return c.sendInFull(to, f, has, tx)
-	case c.mustWaitToSend(&to.Target):
+	case c.mustWaitToSend(&to.First):
 		return errWait
 	}
-	c.publish(&to.Target, f, c.seq > to.since)
-	if c.seq > to.since && !has.receipt {
+	c.publish(&to.First, f, c.seq > to.since)
+	if c.seq > to.since && !has.Receipt {
 		to.repeatable = c.seq
 	}
 	return nil
@@ -40,40 +73,34 @@ func (c *Conn) publish(to *route.Target, f *frame.Frame, again bool) *dest.Messa
 }
 
 // sendInFull is send for a frame or a destination that asks for more than delivery.
-func (c *Conn) sendInFull(to *target, f *frame.Frame, has options, tx *transaction) *limits.Error {
-	if to.Kind == route.Token {
-		return c.renewToken(f.Body, tx)
+func (c *Conn) sendInFull(to *target, f *frame.Frame, has intent.Options, tx *transaction.Transaction) *limits.Error {
+	if to.First.Kind == route.Token {
+		return c.renewToken(f.Body, tx != nil)
 	}
-	for _, t := range to.all {
+	for _, t := range to.All {
 		if tx == nil && c.mustWaitToSend(t) {
 			return errWait // before the headers are edited, since the frame will come again
 		}
 	}
-	asked, err := c.applyHeaders(f, has, to.Route)
+	declared := to.First.Declaration
+	asked, err := c.d.intent.Send(&to.Target, c.client(), f, has)
 	if err != nil {
 		return err
 	}
-	if c.d.dialect.Foreign && (has.notable || !to.bare) {
-		if err := c.declare(to, f); err != nil {
-			return err
-		}
-		to.bare = !has.notable
+	if to.First.Declaration != declared {
+		to.since = c.seq
+		c.noteDeclaration(to.First.Declaration)
 	}
-	for _, t := range to.all {
-		if err := checkMessage(t, f, &asked.Message); err != nil {
-			return err
-		}
-	}
-	for i, t := range to.all {
+	for i, t := range to.All {
 		c.d.meter.Spend(i * len(f.Body) / 64)
 		switch {
 		case asked.Stale && !t.Route.Rule.Queue:
 		case tx != nil:
-			if err := c.sendLater(tx, t, f, asked.Message); err != nil {
+			if err := tx.Send(t, f, asked.Message, c.hoard().MayGrow); err != nil {
 				return err
 			}
 		default:
-			m := c.publish(t, f, c.seq > to.since && len(to.others) == 0)
+			m := c.publish(t, f, c.seq > to.since && !to.Composite())
 			asked.Data = m.Data
 			*m = asked.Message
 		}
@@ -81,87 +108,36 @@ func (c *Conn) sendInFull(to *target, f *frame.Frame, has options, tx *transacti
 	return nil
 }
 
-// declare sets the declaration that the frame makes of its queue.
-func (c *Conn) declare(to *target, f *frame.Frame) *limits.Error {
-	if to.Kind != route.Configured {
-		return nil
+// noteDeclaration remembers that an exclusive queue must end with the connection.
+func (c *Conn) noteDeclaration(q *dest.Declaration) {
+	if q != nil && q.Exclusive {
+		c.needExtra().ownsQueues = true
 	}
-	q, err := c.d.dialect.Declare(f, dialect.Name{Native: string(to.Name), Existing: to.Existing}, to.Route)
-	if err == nil {
-		err = c.adopt(q)
-	}
-	if err == nil && q.Declaration != nil && (to.Declaration == nil || *q.Declaration != *to.Declaration) {
-		to.Declaration, to.since = q.Declaration, c.seq
-	}
-	return err
 }
 
-// applyHeaders deals with the headers of a SEND that mean something to the broker.
-func (c *Conn) applyHeaders(f *frame.Frame, has options, r *route.Route) (dialect.Sending, *limits.Error) {
-	d := c.d
-	if has.replyTo {
-		if err := c.publicizeReplyTo(f); err != nil {
-			return dialect.Sending{}, err
+// longestRepeat keeps large bodies, which gain nothing, on the usual path.
+const longestRepeat = 9999
+
+// repeatSend follows the frame c.seq, which was parsed from this text. It takes the
+// repeats at the start of the input, and returns the rest.
+func (c *Conn) repeatSend(f *frame.Frame, text, in []byte) (rest []byte) {
+	d, to := c.d, &c.d.target
+	head, ok := intent.SplitHead(text[:len(text)-len(f.Body)-1])
+	if !ok || len(text)-len(f.Body)+len("9999") > d.settings.MaxHeaderSize || c.rates() != nil || c.screens() {
+		return in
+	}
+	b, most := d.batches.For(to.First.Owner), min(to.First.Route.MaxMessageSize, longestRepeat)
+	template, first := mail.TemplateOf(b.Messages[len(b.Messages)-1].Data, len(f.Body)), c.seq
+	for c.seq-first < 2048 {
+		body, n := head.Match(in, most)
+		if n == 0 {
+			break
 		}
+		b.Repeat(&template, body)
+		in = in[n:]
+		c.seq++
 	}
-	if has.retained && r.LastValue { // there only the broker may say so
-		f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return string(h.Name) == "retained" })
-	}
-	if header := d.settings.SenderHeader; header != "" {
-		c.nameSender(f, header)
-	}
-	if !has.notable && !d.dialect.Stamps {
-		return dialect.Sending{}, nil
-	}
-	d.meter.Spend(2 * frameEffort)
-	d.group.hints.Headers(&d.dialect, f, r)
-	return d.dialect.Send(f, dialect.Moment{Wall: d.host.Now(), Now: d.now}, func() string {
-		return fmt.Sprintf("%s-%d-%d", d.group.epoch, c.id, c.seq)
-	})
-}
-
-// checkMessage says why one destination cannot take a message, if it cannot.
-func checkMessage(to *route.Target, f *frame.Frame, m *dest.Message) *limits.Error {
-	r := to.Route
-	switch {
-	case len(f.Body) > r.MaxMessageSize:
-		return limits.MessageFull.Errorf("the body is over the %d bytes of max_message_size for %q", r.MaxMessageSize, to.Name)
-	case m.Scheduled && to.Kind != route.Configured:
-		return limits.Syntax.Errorf("a message to a temporary destination cannot be scheduled")
-	case m.Scheduled && (r.Shared || r.Rule.Hold > 0):
-		return limits.Syntax.Errorf("a message to %q cannot be scheduled, since that is shared or a held topic", to.Name)
-	case m.Grouped && r.Rule.Borrowed:
-		return limits.Syntax.Errorf("message groups cannot work on %q, which is a shared queue", to.Name)
-	}
-	if name := r.Rule.FilterHeader; name != "" {
-		if _, ok := f.Get(name); !ok {
-			return limits.Syntax.Errorf("this destination needs the header %q, its filter_header", name)
-		}
-	}
-	if r.DedupWindow > 0 {
-		id, _ := f.Get("dedup-id")
-		return route.CheckLength("dedup-id", id)
-	}
-	return nil
-}
-
-// publicizeReplyTo replaces a temporary destination in reply-to with its name for responders.
-func (c *Conn) publicizeReplyTo(f *frame.Frame) *limits.Error {
-	h := &f.Headers[slices.IndexFunc(f.Headers, func(h frame.Header) bool { return string(h.Name) == "reply-to" })]
-	if c.d.settings.TempRoute(h.Value) == nil {
-		return nil
-	}
-	if err := cmp.Or(route.CheckLength("reply-to", h.Value), c.d.settings.CheckTemp(c.client(), h.Value)); err != nil {
-		return err
-	}
-	h.Value = c.d.replies.Public(c.id, h.Value)
-	return nil
-}
-
-// nameSender applies sender_header. Other letter cases go too, since some clients fold them.
-func (c *Conn) nameSender(f *frame.Frame, header string) {
-	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return bytes.EqualFold(h.Name, []byte(header)) })
-	if name := c.identity.Name(); name != "" {
-		f.Add(header, name)
-	}
+	to.seq = c.seq
+	d.meter.Spend(int(c.seq-first) * frameEffort / 2)
+	return in
 }

@@ -1,123 +1,38 @@
 package dispatch
 
 import (
-	"bytes"
-	"math"
 	"slices"
 
-	"xtomp/dest"
 	"xtomp/frame"
-	"xtomp/internal/work"
 	"xtomp/limits"
-	"xtomp/loop/internal/dialect"
 	"xtomp/loop/internal/fanout"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 )
 
-// consumerWindow is how many bytes queues give a connection ahead of its socket.
-const consumerWindow = 256 << 10
-
 func (c *Conn) subscribe(f *frame.Frame) *limits.Error {
 	if c.work.heldAcks.Len() > 0 {
 		return errWait // they belong to the subscriptions that exist now
 	}
-	c.d.meter.Spend(2 * work.Step)
-	s, mode, err := c.newSubscription(f)
-	if err != nil {
+	plan, err := c.d.intent.Subscribe(c.client(), &c.out, f)
+	switch {
+	case err != nil:
 		return err
-	}
-	history, err := c.parseHistoryRequest(f)
-	if err != nil {
-		return err
-	}
-	d, who := c.d, c.subscriber(s.ID)
-	who.Acks = s.Acks
-	d.group.hints.Name(&d.dialect, []byte(s.Name))
-	sources, err := d.dialect.Subscribe(make([]dialect.Source, 0, 1), f, s.Name, who)
-	if err != nil {
-		return err
-	}
-	plan := subscribing{conn: c, frame: f, mode: mode, history: history, blank: *s, unused: s, window: c.out.Subs.Window()}
-	for i := range sources {
-		if err := plan.add(&sources[i]); err != nil {
-			return err
-		}
-	}
-	if plan.costly && c.awaitsJoin() {
+	case plan.Costly && c.awaitsJoin():
 		return errWait
+	case plan.AcksFreely:
+		c.needExtra().acksFreely = true
 	}
-	for i, part := range plan.parts {
-		if i > 0 {
-			plan.parts[i-1].Next = part.Subscription
+	// Until an owner answers, the connection's SENDs to other owners wait.
+	c.work.joining = true
+	for _, part := range plan.Parts {
+		c.ask(int(part.Owner), part.Request).joins = true
+		if part.Consumer != nil {
+			c.noteDeclaration(part.Consumer.Declaration)
 		}
-		c.join(part.Subscription, part.request)
 	}
-	c.out.Subs.Add(s)
+	c.out.Subs.Add(plan.Parts[0].Subscription)
 	return nil
-}
-
-func (c *Conn) subscriber(id string) dialect.Subscriber {
-	return dialect.Subscriber{Session: c.id, Seq: c.seq, ClientID: c.clientID(), ID: id}
-}
-
-// newSubscription checks what every kind of SUBSCRIBE has in common.
-func (c *Conn) newSubscription(f *frame.Frame) (*fanout.Subscription, dest.AckMode, *limits.Error) {
-	name, present := f.Get("destination")
-	if !present {
-		return nil, 0, noDestination(f)
-	}
-	id, present := f.Get("id")
-	if !present {
-		id = name
-	}
-	mode, err := parseAckMode(f)
-	switch most := c.d.settings.MaxSubscriptions; {
-	case len(name) > limits.NameCeiling:
-		err = route.CheckLength("destination", name)
-	case len(id) > limits.NameCeiling:
-		err = route.CheckLength("id", id)
-	case c.out.Subs.Get(string(id)) != nil:
-		err = limits.Syntax.Errorf("subscription id %q is in use on this connection", id)
-	case c.out.Subs.Count() >= most:
-		err = limits.SubscriptionsFull.Errorf("this connection has the %d subscriptions of max_subscriptions", most)
-	case err == nil:
-		err = c.checkRoomToSubscribe()
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	s := c.out.NewSubscription(id)
-	s.Name, s.Acks = string(name), mode != dest.AckAuto
-	return s, mode, nil
-}
-
-func parseAckMode(f *frame.Frame) (dest.AckMode, *limits.Error) {
-	switch mode, present := f.Get("ack"); {
-	case !present || string(mode) == "auto":
-		return dest.AckAuto, nil
-	case string(mode) == "client":
-		return dest.AckClient, nil
-	case string(mode) == "client-individual":
-		return dest.AckIndividual, nil
-	default:
-		return 0, limits.Syntax.Errorf("ack %.40q is none of auto, client and client-individual", mode)
-	}
-}
-
-func parseFilter(f *frame.Frame, header string) (string, *limits.Error) {
-	filter, present := f.Get("filter")
-	if header == "" {
-		if present {
-			return "", limits.Syntax.Errorf("filter needs one destination with filter on")
-		}
-		return "", nil
-	}
-	value, ok := bytes.CutPrefix(filter, []byte(header+"="))
-	if !ok {
-		return "", limits.Syntax.Errorf("this destination has filter on, so SUBSCRIBE needs the header %q", "filter:"+header+"=VALUE")
-	}
-	return string(value), route.CheckLength("filter", value)
 }
 
 // awaitsJoin reports whether a SUBSCRIBE is on its way. A replay or a wildcard can
@@ -125,46 +40,6 @@ func parseFilter(f *frame.Frame, header string) (string, *limits.Error) {
 // max_memory and other clients get their say in between.
 func (c *Conn) awaitsJoin() bool {
 	return slices.ContainsFunc(c.work.flights, func(f *flight) bool { return f.joins })
-}
-
-// join asks an owner to add a subscriber. Until it answers, the connection's SENDs
-// to other owners wait.
-func (c *Conn) join(s *fanout.Subscription, request mail.Request) {
-	c.work.joining = true
-	c.ask(int(s.Owner), request).joins = true
-}
-
-// A historyRequest is what a SUBSCRIBE asks of a topic's history.
-type historyRequest struct {
-	asked     bool
-	explicit  bool // by since or last
-	restarted bool // its ids are from another run of the broker
-	from      uint64
-	last      int
-}
-
-func (c *Conn) parseHistoryRequest(f *frame.Frame) (historyRequest, *limits.Error) {
-	since, hasSince, err := numberHeader(f, "since")
-	if err != nil {
-		return historyRequest{}, err
-	}
-	last, hasLast, err := numberHeader(f, "last")
-	if err != nil {
-		return historyRequest{}, err
-	}
-	r := historyRequest{explicit: hasSince || hasLast, last: math.MaxInt}
-	epoch, hasEpoch := f.Get("epoch")
-	switch g := c.d.group; {
-	case hasEpoch && string(epoch) != g.epoch, hasSince && uint64(since) >= g.messageIDs.Load():
-		r.restarted = true
-	case hasSince:
-		r.from = uint64(since) + 1
-	}
-	if hasLast && !r.restarted {
-		r.last = int(last)
-	}
-	r.asked = r.explicit || r.restarted
-	return r, nil
 }
 
 // attend tells the watchers of a topic with presence on that the subscription has
@@ -178,5 +53,68 @@ func (c *Conn) attend(s *fanout.Subscription, change int) {
 	if r := d.settings.Lookup(room); r != nil && r.Watches {
 		attend := mail.Attend{Room: string(room), Session: c.id, User: c.identity.Name(), Change: change}
 		d.port.Send(d.group.layout.Owner(room, r), mail.Notice{Session: c.id, Request: attend})
+	}
+}
+
+func (c *Conn) unsubscribe(f *frame.Frame) *limits.Error {
+	s, queue, err := c.d.intent.Unsubscribe(c.client(), &c.out.Subs, f)
+	if err == nil && s != nil {
+		err = c.detach(s)
+	}
+	if err == nil && queue != "" {
+		c.ask(c.d.group.layout.LocalOwner([]byte(queue), false), mail.Delete{Name: queue, User: c.identity.Name()})
+	}
+	return err
+}
+
+// detach ends a subscription at its client's wish.
+func (c *Conn) detach(s *fanout.Subscription) *limits.Error {
+	if c.work.heldAcks.Len() > 0 {
+		return errWait // they may be for its messages
+	}
+	for part := s; part != nil; part = part.Next {
+		if !part.Joined {
+			return errWait
+		}
+	}
+	if s.Acks && c.d.intent.Dialect.LateAcks {
+		c.needExtra().acksFreely = true
+	}
+	c.retire(s, true)
+	for ; s != nil; s = s.Next {
+		s.Withdraw()
+	}
+	return nil
+}
+
+// retire ends a subscription here at once, and at its owners by mail.
+func (c *Conn) retire(s *fanout.Subscription, orderly bool) {
+	s.End(orderly, func(part *fanout.Subscription, r mail.Request) {
+		c.cleanUp(int(part.Owner), r)
+		c.attend(part, -1)
+	})
+}
+
+// retireAll ends the subscriptions of a connection that is closing, or as many
+// as one step may. Topic messages that are in its output stay there, since
+// nobody else will get them.
+func (c *Conn) retireAll() {
+	c.out.Mute()
+	left := 1024
+	for s := range c.out.Subs.All() {
+		if left == 0 {
+			c.poke()
+			return
+		}
+		left--
+		if s.Consumer != nil && c.d.draining {
+			c.out.Subs.Remove(s) // the queue ends too, so what is in the output had better go out
+		} else {
+			c.retire(s, c.work.end.err == nil)
+		}
+	}
+	if c.extra != nil && c.extra.ownsQueues {
+		c.extra.ownsQueues = false
+		c.cleanUp(0, mail.Depart{Session: c.id}) // wherever a queue can be exclusive, the first loop owns them all
 	}
 }

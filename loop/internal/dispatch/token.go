@@ -6,6 +6,7 @@ import (
 
 	"xtomp/internal/auth"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 )
@@ -15,7 +16,7 @@ import (
 
 var errTokenExpired = limits.BadLogin.Errorf("the token has expired; send a new one to /xtomp/token before its exp")
 
-func (c *Conn) logInWithJWT(t terms, token string) *limits.Error {
+func (c *Conn) logInWithJWT(t intent.Terms, token string) *limits.Error {
 	c.state = loggingIn
 	queued := c.d.group.hooks.Verify(token, c.d.host.Now(), func(claims *auth.Claims, refusal error) {
 		c.resumeLogin(func() *limits.Error {
@@ -57,8 +58,8 @@ type renewal struct {
 
 // renewToken handles a SEND to /xtomp/token. The frame waits, and all behind
 // it, while the token is checked, and is then handled again.
-func (c *Conn) renewToken(token []byte, tx *transaction) *limits.Error {
-	if tx != nil {
+func (c *Conn) renewToken(token []byte, inTransaction bool) *limits.Error {
+	if inTransaction {
 		return limits.Syntax.Errorf("a token cannot be renewed inside a transaction")
 	}
 	if _, ok := c.identity.Expires(); !ok {

@@ -1,122 +1,96 @@
 package dispatch
 
 import (
-	"bytes"
-
-	"xtomp/dest"
 	"xtomp/frame"
-	"xtomp/internal/memory"
-	"xtomp/internal/shrink"
 	"xtomp/limits"
+	"xtomp/loop/internal/intent"
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/transaction"
 )
 
-// A transaction keeps SENDs and ACKs until COMMIT.
-type transaction struct {
-	name        string
-	parts       []*part
-	acks        []heldAck
-	stored      int // the memory of its messages
-	bookkeeping int // and of the rest
-
-	seq   uint64 // of its COMMIT
-	phase phase
-	next  int // the first part that the phase has yet to deal with
-}
-
-// A part is up to commitStep messages in a row for one destination.
-type part struct {
-	mail.Part
-	owner int
-	cost  int
-}
-
-// transactionOf returns the transaction that a frame names, or nil for a BEGIN.
-func (c *Conn) transactionOf(f *frame.Frame) (*transaction, *limits.Error) {
+// handleInTransaction is handle for a frame that names a transaction, or must.
+func (c *Conn) handleInTransaction(f *frame.Frame, has intent.Options) *limits.Error {
 	name, named := f.Get("transaction")
 	switch {
 	case !c.d.settings.Compat:
-		return nil, limits.Syntax.Errorf("transactions need compat on")
+		return limits.Syntax.Errorf("transactions need compat on")
 	case !named:
-		return nil, limits.Syntax.Errorf("%s needs a transaction header", f.Command)
+		return limits.Syntax.Errorf("%s needs a transaction header", f.Command)
 	case f.Command == frame.Begin:
-		return nil, route.CheckLength("transaction", name)
+		return c.work.transactions.Begin(name)
 	}
-	tx := c.work.transactions[string(name)]
-	if tx == nil {
-		return nil, limits.Syntax.Errorf("transaction %.80q has not begun", name)
+	tx, err := c.work.transactions.Get(name)
+	switch {
+	case err != nil:
+		return err
+	case f.Command == frame.Abort:
+		tx.End()
+	case f.Command != frame.Commit:
+		return c.obey(f, has, tx)
+	case !c.settled():
+		return errWait
+	default:
+		c.work.committing = &commit{conn: c, tx: tx, seq: c.seq}
+		c.poke()
 	}
-	return tx, nil
-}
-
-func (c *Conn) begin(f *frame.Frame) *limits.Error {
-	w := c.work
-	name, _ := f.Get("transaction")
-	if w.transactions[string(name)] != nil {
-		return limits.Syntax.Errorf("transaction %q has begun already", name)
-	}
-	tx := &transaction{name: string(name)}
-	c.chargeTransaction(tx, 256+len(name))
-	if w.transactions == nil {
-		w.transactions = map[string]*transaction{}
-	}
-	w.transactions[tx.name] = tx
 	return nil
 }
 
-// chargeTransaction counts a BEGIN or ACK. They are never refused, or a consumer
-// that acknowledges in transactions could not drain a full broker. They are the
-// connection's own memory, so one that piles them up is cut and fills no queue's room.
-func (c *Conn) chargeTransaction(tx *transaction, bytes int) {
-	tx.bookkeeping += bytes
-	c.work.bookkeeping += bytes
+// A commit is a COMMIT under way. Each step waits for the owners' answers to the last.
+// The connection reads nothing meanwhile, and does not close before the end.
+type commit struct {
+	conn *Conn
+	tx   *transaction.Transaction
+	seq  uint64
 }
 
-func (c *Conn) sendLater(tx *transaction, to *route.Target, f *frame.Frame, m dest.Message) *limits.Error {
-	if to.Route.Shared {
-		return limits.Syntax.Errorf("%q is shared, so it cannot be part of a transaction", to.Name)
-	}
-	size := to.Encoder.Size(f)
-	cost := size + len(to.Name) + 256
-	if to.Declaration != nil {
-		cost += 512 + len(to.Declaration.Arguments.DeadLetter)
-	}
-	fits := c.hoardMayGrow(cost) && c.work.stored.Store(cost)
-	if !fits {
-		return limits.QueueFull.Errorf("stored data and open transactions fill their share of the %d bytes of max_memory", c.d.group.Memory.Limit())
-	}
-	if n := len(tx.parts); n == 0 || !tx.parts[n-1].takes(&to.Address) {
-		p := &part{owner: to.Owner}
-		p.To, p.Account = to.Address, memory.Open(&c.d.group.Memory, limits.Stored)
-		p.To.Name = bytes.Clone(to.Name)
-		tx.parts = append(tx.parts, p)
-	}
-	p := tx.parts[len(tx.parts)-1]
-	m.Data = to.Encoder.Append(make([]byte, 0, size), f)
-	p.Messages = append(p.Messages, m)
-	p.cost += cost
-	tx.stored += cost
-	return nil
-}
-
-func (p *part) takes(to *route.Address) bool {
-	return len(p.Messages) < commitStep && p.cost < commitStepBytes && bytes.Equal(p.To.Name, to.Name) &&
-		p.To.Kind == to.Kind && p.To.Existing == to.Existing && p.To.Declaration == to.Declaration
-}
-
-// endTransaction forgets a transaction and gives back the memory that it still answers for.
-func (c *Conn) endTransaction(tx *transaction) {
+// advanceCommit takes the next step of the commit under way, if any.
+func (c *Conn) advanceCommit() {
 	w := c.work
-	w.transactions = shrink.Delete(w.transactions, tx.name, &w.mostOpen)
-	w.stored.Add(-tx.stored)
-	w.bookkeeping -= tx.bookkeeping
+	if w.committing == nil || len(w.flights) > 0 {
+		return
+	}
+	messages, done := w.committing.tx.Step(w.committing, w.end != nil && w.end.at <= w.committing.seq)
+	c.d.meter.Spend(3 * frameEffort * messages)
+	if done {
+		w.committing = nil
+	} else if len(w.flights) == 0 {
+		c.poke() // no owner will answer
+	}
 }
 
-// endTransactions is endTransaction for all of a connection that is closing.
+func (m *commit) Reserve(p *transaction.Part) {
+	c, settings := m.conn, m.conn.d.settings // a reload may have changed the rules
+	if r := settings.Lookup(p.To.Name); r != nil {
+		if err := settings.CheckWrite(c.client().Client, r, p.To.Name); err != nil {
+			c.fail(m.seq, err)
+			return
+		}
+	}
+	c.ask(p.Owner, mail.Reserve{Part: &p.Part})
+}
+
+func (m *commit) Unreserve(p *transaction.Part) {
+	m.conn.cleanUp(p.Owner, mail.Unreserve{Part: &p.Part})
+}
+
+func (m *commit) Publish(p *transaction.Part) {
+	b := m.conn.batchFor(p.Owner, m.seq)
+	flightOf(b).sends = true
+	b.Commit(mail.Commit{Part: &p.Part}, p.To, p.Messages)
+	if !p.To.Route.Rule.Queue || p.To.Kind == route.Reply {
+		b.Keeps(p.Cost) // subscribers' outputs will keep it
+	}
+}
+
+func (m *commit) Acknowledge(a transaction.Ack) {
+	m.conn.passOn(heldAck{kind: a.Kind, seq: m.seq, id: a.ID})
+}
+
+// endTransactions aborts those of a connection that is closing.
 func (c *Conn) endTransactions() {
-	if w := c.work; w != nil {
-		w.transactions, w.bookkeeping = nil, 0
-		w.stored.Close()
+	if c.work != nil {
+		c.work.transactions.Close()
 	}
 }

@@ -4,12 +4,11 @@ import (
 	"time"
 
 	"xtomp/limits"
-	"xtomp/loop/internal/users"
 )
 
 // takeNames counts a client that has logged in under its user and its client-id,
 // unless one of them is not to be had.
-func (c *Conn) takeNames(clientID string) *limits.Error {
+func (c *Conn) takeNames(clientID string) (err *limits.Error) {
 	registry := &c.d.group.users
 	if c.identity != nil {
 		if left := registry.RefusedFor(c.identity.User, c.d.host.Now()); left > 0 {
@@ -17,44 +16,13 @@ func (c *Conn) takeNames(clientID string) *limits.Error {
 		}
 	}
 	if limit := c.userLimit(); limit > 0 {
-		c.counted = registry.Take(c.userName(), limit)
-		if !c.counted {
-			return limits.ConnectionsFull.Errorf("%q has the %d connections of max_user_connections", c.identity.User, limit)
-		}
+		err = c.needExtra().names.TakeUser(registry, c.identity, limit)
 	}
-	if clientID == "" {
-		return nil
+	if err == nil && clientID != "" {
+		err = c.needExtra().names.TakeClientID(registry, clientID, c.d.settings.Dialect == "activemq")
 	}
-	if c.clientIDsAreUnique() {
-		taken := registry.Take(users.Name{Kind: users.ClientID, Text: clientID}, 1)
-		if !taken {
-			return limits.Blocked.Errorf("a client with the client-id %q is already connected", clientID)
-		}
-	}
-	c.needExtra().clientID = clientID
-	return nil
+	return err
 }
-
-// releaseNames undoes takeNames, or as much of it as succeeded.
-func (c *Conn) releaseNames() {
-	registry := &c.d.group.users
-	if c.counted {
-		registry.Release(c.userName())
-	}
-	if c.clientID() != "" && c.clientIDsAreUnique() {
-		registry.Release(users.Name{Kind: users.ClientID, Text: c.clientID()})
-	}
-}
-
-// clientID returns the client-id of the connection's CONNECT, under compat.
-func (c *Conn) clientID() string {
-	if c.extra == nil {
-		return ""
-	}
-	return c.extra.clientID
-}
-
-func (c *Conn) clientIDsAreUnique() bool { return c.d.settings.Dialect == "activemq" }
 
 // userLimit returns the max_user_connections that holds for the client, or 0.
 func (c *Conn) userLimit() int {
@@ -62,13 +30,6 @@ func (c *Conn) userLimit() int {
 		return 0
 	}
 	return c.d.settings.LimitsOf(c.identity).MaxUserConnections
-}
-
-func (c *Conn) userName() users.Name {
-	if c.identity.Name() == "" {
-		return users.Name{Kind: users.Impostor, Text: c.identity.User}
-	}
-	return users.Name{Kind: users.User, Text: c.identity.User}
 }
 
 // Kick starts the job of closing a user's connections on this loop, and gives done their number.

@@ -62,3 +62,13 @@ func (l Layout) Session(n uint64, loop int) uint64 { return n*uint64(l.Loops()) 
 
 // Home returns the loop that has a session.
 func (l Layout) Home(session uint64) int { return int(session % uint64(l.Loops())) }
+
+// OwnerOf returns the loop that owns a destination which an operator can name. It reports
+// false if the settings allow no such name.
+func (l Layout) OwnerOf(s *Settings, name string) (loop int, named bool) {
+	r, err := s.Find([]byte(name))
+	if err != nil || r.Watches || IsReply([]byte(name)) {
+		return 0, false
+	}
+	return l.Owner([]byte(name), r), true
+}

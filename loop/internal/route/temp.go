@@ -161,3 +161,6 @@ func (r *Replies) Resolve(to *Target, s *Settings, session uint64, name []byte) 
 func notOurs(name []byte) *limits.Error {
 	return limits.DestinationUnknown.Errorf("%.80q is not a reply-to name from this broker", name)
 }
+
+// Epoch returns what tells this run of the broker from another.
+func (r *Replies) Epoch() string { return r.epoch }

@@ -1,4 +1,4 @@
-package dispatch
+package intent
 
 import (
 	"xtomp/dest"
@@ -12,10 +12,11 @@ import (
 	"xtomp/loop/internal/route"
 )
 
-// A subscribing is the plan for one SUBSCRIBE: a part for each source and owner.
-// Nothing is mailed until every source has been checked.
-type subscribing struct {
-	conn    *Conn
+// A planner makes the plan for one SUBSCRIBE.
+type planner struct {
+	*Reader
+	Plan
+	client  Client
 	frame   *frame.Frame
 	mode    dest.AckMode
 	history historyRequest
@@ -23,13 +24,6 @@ type subscribing struct {
 
 	blank  fanout.Subscription  // what all parts have in common
 	unused *fanout.Subscription // the first part, until it is planned
-	parts  []plannedPart
-	costly bool // it may cost far more than its frame
-}
-
-type plannedPart struct {
-	*fanout.Subscription
-	request mail.Request
 }
 
 // A place is a source, with what the configuration says about it.
@@ -41,7 +35,7 @@ type place struct {
 	pattern, shared bool
 }
 
-func (p *subscribing) add(source *dialect.Source) *limits.Error {
+func (p *planner) add(source *dialect.Source) *limits.Error {
 	at, err := p.locate(source)
 	if err != nil {
 		return err
@@ -50,45 +44,44 @@ func (p *subscribing) add(source *dialect.Source) *limits.Error {
 		return err
 	}
 	if at.Selector != nil {
-		p.conn.d.meter.Spend(at.Selector.Size() / 8)
+		p.Meter.Spend(at.Selector.Size() / 8)
 	}
-	c, layout := p.conn, p.conn.d.group.layout
-	if c.d.dialect.Foreign && p.blank.Acks && (at.shared || at.Browse || !at.route.Rule.Queue && !at.feeds()) {
-		c.needExtra().acksFreely = true
+	layout := p.Layout
+	if p.Dialect.Foreign && p.blank.Acks && (at.shared || at.Browse || !at.route.Rule.Queue && !at.feeds()) {
+		p.AcksFreely = true
 	}
 	name := []byte(at.Native)
 	switch {
 	case at.feeds():
 		return p.consumeFed(at)
 	case at.pattern && at.Queues:
-		p.costly = true
+		p.Costly = true
 		return p.consume(at, at.Native, layout.LocalOwner(name, true))
 	case at.pattern:
 		p.joinPattern(at)
 		return nil
 	}
 	owner := layout.Owner(name, at.route)
-	if c.d.settings.TempRoute(name) != nil {
-		at.Native, owner = route.Private(c.id, name), c.d.index
+	if p.Settings.TempRoute(name) != nil {
+		at.Native, owner = route.Private(p.client.Session, name), p.Loop
 	}
 	if at.route.Rule.Queue {
 		return p.consume(at, at.Native, owner)
 	}
-	p.costly = p.costly || p.history.asked || at.route.Rule.Hold > 0 || at.route.LastValue
+	p.Costly = p.Costly || p.history.asked || at.route.Rule.Hold > 0 || at.route.LastValue
 	j := p.join(at, owner)
 	j.Resume, j.From, j.Last, j.Restarted = p.history.asked, p.history.from, p.history.last, p.history.restarted
 	return nil
 }
 
 // locate finds a source in the configuration, and checks that the client may read it.
-func (p *subscribing) locate(source *dialect.Source) (at place, err *limits.Error) {
-	c, name := p.conn, []byte(source.Native)
-	settings := c.d.settings
+func (p *planner) locate(source *dialect.Source) (at place, err *limits.Error) {
+	settings, name := p.Settings, []byte(source.Native)
 	at.Source = source
 	switch temp := settings.TempRoute(name); {
 	case temp != nil && !route.Padded(name):
 		at.route = temp
-		return at, settings.CheckTemp(c.client(), name)
+		return at, settings.CheckTemp(p.client.Client, name)
 	case route.IsReply(name):
 		return at, limits.DestinationUnknown.Errorf("a reply-to name can be sent to, not subscribed to")
 	case route.IsHidden(name):
@@ -102,16 +95,16 @@ func (p *subscribing) locate(source *dialect.Source) (at place, err *limits.Erro
 	at.shared = at.route.Shared
 	at.filter, err = parseFilter(p.frame, at.route.Rule.FilterHeader)
 	// A client that may not read a destination learns nothing else about it.
-	if blocked := settings.CheckRead(c.client(), at.route, at.Native, at.filter); blocked != nil && (err == nil || !at.route.FilterUser) {
+	if blocked := settings.CheckRead(p.client.Client, at.route, at.Native, at.filter); blocked != nil && (err == nil || !at.route.FilterUser) {
 		return at, blocked
 	}
 	return at, err
 }
 
 // locatePattern checks no right, since a pattern skips what it may not show.
-func (p *subscribing) locatePattern(source *dialect.Source) (place, *limits.Error) {
+func (p *planner) locatePattern(source *dialect.Source) (place, *limits.Error) {
 	name := []byte(source.Native)
-	reach := p.conn.d.settings.Reach(name, source.Queues)
+	reach := p.Settings.Reach(name, source.Queues)
 	at := place{Source: source, route: reach.First, pattern: true, shared: reach.Shared}
 	switch {
 	case !names.WellFormed(at.Native) || route.Padded(name) || reach.First == nil:
@@ -160,7 +153,7 @@ func (at place) checkOptions() *limits.Error {
 }
 
 // newPart returns a subscription to one name at one owner.
-func (p *subscribing) newPart(at place, name string, owner int) *fanout.Subscription {
+func (p *planner) newPart(at place, name string, owner int) *fanout.Subscription {
 	s := p.unused
 	if p.unused = nil; s == nil {
 		s = new(fanout.Subscription)
@@ -173,23 +166,23 @@ func (p *subscribing) newPart(at place, name string, owner int) *fanout.Subscrip
 	return s
 }
 
-func (p *subscribing) join(at place, owner int) *mail.Join {
-	c, s := p.conn, p.newPart(at, at.Native, owner)
-	j := &mail.Join{Subscription: s, Join: dest.Join{Name: s.Name, Filter: s.Filter, Place: c.d.index, Selector: at.Selector, Pattern: at.pattern}}
+func (p *planner) join(at place, owner int) *mail.Join {
+	s := p.newPart(at, at.Native, owner)
+	j := &mail.Join{Subscription: s, Join: dest.Join{Name: s.Name, Filter: s.Filter, Place: p.Loop, Selector: at.Selector, Pattern: at.pattern}}
 	if at.NoLocal {
-		j.Except = c.id
+		j.Except = p.client.Session
 	}
 	if at.pattern {
-		s.Gap, j.Viewer = p.history.restarted, c.client().Viewer()
+		s.Gap, j.Viewer = p.history.restarted, p.client.Viewer()
 	}
-	p.parts = append(p.parts, plannedPart{s, j})
+	p.Parts = append(p.Parts, Part{s, j})
 	return j
 }
 
 // joinPattern joins at each owner that could have a topic which matches.
-func (p *subscribing) joinPattern(at place) {
-	layout, name := p.conn.d.group.layout, []byte(at.Native)
-	p.costly = true
+func (p *planner) joinPattern(at place) {
+	layout, name := p.Layout, []byte(at.Native)
+	p.Costly = true
 	first := layout.LocalOwner(name, false)
 	p.join(at, first)
 	if spansFamilies := len(names.Family(name)) > names.Wildcard(name); spansFamilies && !layout.TopicsTogether {
@@ -205,9 +198,8 @@ func (p *subscribing) joinPattern(at place) {
 }
 
 // consumeFed consumes the subscription queue that a topic or pattern feeds.
-func (p *subscribing) consumeFed(at place) *limits.Error {
-	c, q := p.conn, at.Queue
-	settings, layout := c.d.settings, c.d.group.layout
+func (p *planner) consumeFed(at place) *limits.Error {
+	settings, layout, q := p.Settings, p.Layout, at.Queue
 	switch {
 	case !layout.TopicsTogether:
 		return limits.Syntax.Errorf("subscription queues need a restart, since compat was turned on by a reload")
@@ -219,62 +211,42 @@ func (p *subscribing) consumeFed(at place) *limits.Error {
 		return err
 	}
 	if !own.Hidden {
-		if err := settings.CheckRead(c.client(), own, q.Name, ""); err != nil {
+		if err := settings.CheckRead(p.client.Client, own, q.Name, ""); err != nil {
 			return err
 		}
 		if !own.Rule.Queue || own.Shared || own.Filter {
 			return limits.Syntax.Errorf("a topic cannot feed %q, which is a %s", q.Name, settings.Kind(q.Name))
 		}
 	}
-	q.Like, q.Feed.Filter, q.Feed.Viewer = at.Native, at.filter, c.client().Viewer()
+	q.Like, q.Feed.Filter, q.Feed.Viewer = at.Native, at.filter, p.client.Viewer()
 	if at.pattern {
-		q.Like, p.costly = at.route.Name, true
+		q.Like, p.Costly = at.route.Name, true
 	}
 	at.filter = ""
 	return p.consume(at, q.Name, layout.LocalOwner([]byte(q.Name), false))
 }
 
-func (p *subscribing) consume(at place, queue string, owner int) *limits.Error {
-	c := p.conn
-	prefetch, err := c.d.dialect.Prefetch(p.frame, at.route.Prefetch)
+func (p *planner) consume(at place, queue string, owner int) *limits.Error {
+	prefetch, err := p.Dialect.Prefetch(p.frame, at.route.Prefetch)
 	if err != nil {
 		return err
 	}
-	if err := c.adopt(at.Queue); err != nil {
+	if err := p.adopt(p.client, at.Queue); err != nil {
 		return err
 	}
 	if p.window == nil {
-		p.window = &mail.Window{Size: min(consumerWindow, c.d.settings.MaxPending/4+1)}
+		p.window = &mail.Window{Size: min(consumerWindow, p.Settings.MaxPending/4+1)}
 	}
 	s := p.newPart(at, queue, owner)
 	s.Progress = &output.Progress{Local: s}
 	s.Consumer = &mail.Consumer{
 		Consumer: dest.Consumer{
-			Connection: c.id, Ack: p.mode, Prefetch: prefetch, Declaration: at.Queue.Declaration,
-			Viewer: c.client().Viewer(), User: c.identity.Name(),
+			Connection: p.client.Session, Ack: p.mode, Prefetch: prefetch, Declaration: at.Queue.Declaration,
+			Viewer: p.client.Viewer(), User: p.client.Identity.Name(),
 			Selector: at.Selector, NoLocal: at.NoLocal, Exclusive: at.Exclusive, Browse: at.Browse, NackOne: at.NackOne, Pattern: s.Pattern,
 		},
-		Name: s.Name, Filter: s.Filter, Subscription: s, Home: c.d.index, Shares: p.window, Paused: c.d.dialect.ReceiptFirst && !at.shared,
+		Name: s.Name, Filter: s.Filter, Subscription: s, Home: p.Loop, Shares: p.window, Paused: p.Dialect.ReceiptFirst && !at.shared,
 	}
-	p.parts = append(p.parts, plannedPart{s, mail.Consume{Consumer: s.Consumer, Existing: at.Existing && !at.shared}})
-	return nil
-}
-
-// adopt makes a declaration this client's, if it has the right to send what that can cause to be sent.
-func (c *Conn) adopt(q dialect.Queue) *limits.Error {
-	if q.Declaration == nil {
-		return nil
-	}
-	for _, name := range q.Writes {
-		if err := c.d.settings.CheckWriteAll(c.client(), name); err != nil {
-			return err
-		}
-	}
-	q.Connection, q.User = c.id, c.identity.Name()
-	// Otherwise a client that may only write could have others' messages dead-lettered to itself.
-	q.OnlyAgrees = (q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete) && q.Feed == nil && !c.d.settings.MayView(c.client().Viewer(), q.Name)
-	if q.Exclusive {
-		c.needExtra().ownsQueues = true
-	}
+	p.Parts = append(p.Parts, Part{s, mail.Consume{Consumer: s.Consumer, Existing: at.Existing && !at.shared}})
 	return nil
 }

@@ -1,4 +1,4 @@
-package dispatch
+package intent
 
 import (
 	"xtomp/frame"
@@ -6,36 +6,45 @@ import (
 	"xtomp/loop/internal/dialect"
 )
 
-// options says which optional headers a frame has. Most have none, and one look
+// Options says which optional headers a frame has. Most have none, and one look
 // at the names is cheaper than a search for each.
-type options struct {
-	receipt, transaction, replyTo, retained bool
-	notable                                 bool // the dialect may have something to read
+type Options struct {
+	Receipt, Transaction bool
+	// Notable says that the dialect may have something to read.
+	Notable           bool
+	replyTo, retained bool
 }
 
-func optionsOf(f *frame.Frame) (has options) {
+// OptionsOf looks at the names of a frame's headers.
+func OptionsOf(f *frame.Frame) (has Options) {
 	for i := range f.Headers {
 		switch name := f.Headers[i].Name; string(name) {
 		case "destination", "content-length":
 		case "receipt":
-			has.receipt = true
+			has.Receipt = true
 		case "transaction":
-			has.transaction = true
+			has.Transaction = true
 		case "reply-to":
 			has.replyTo = true
 		case "retained":
 			has.retained = true
 		default:
-			has.notable = has.notable || dialect.Notable(name)
+			has.Notable = has.Notable || dialect.Notable(name)
 		}
 	}
 	return has
 }
 
+// Plain reports whether a SEND has no header that asks for more than delivery and a receipt.
+func (has Options) Plain() bool {
+	return !has.Notable && !has.replyTo && !has.retained && !has.Transaction
+}
+
 // The next two spell out [frame.Frame.Get], since every SEND or ACK passes
 // through them and a comparison with a constant needs no call.
 
-func destinationOf(f *frame.Frame) (name []byte, present bool) {
+// Destination returns the header of that name.
+func Destination(f *frame.Frame) (name []byte, present bool) {
 	for i := range f.Headers {
 		if h := &f.Headers[i]; string(h.Name) == "destination" {
 			return h.Value, true
@@ -44,8 +53,8 @@ func destinationOf(f *frame.Frame) (name []byte, present bool) {
 	return nil, false
 }
 
-// ackID returns what an ACK or NACK names. Of the two headers, the version's own counts.
-func ackID(f *frame.Frame, v frame.Version) (id []byte, present bool) {
+// AckID returns what an ACK or NACK names. Of the two headers, the version's own counts.
+func AckID(f *frame.Frame, v frame.Version) (id []byte, present bool) {
 	for i := range f.Headers {
 		h := &f.Headers[i]
 		switch current := string(h.Name) == "id"; {
@@ -70,4 +79,9 @@ func numberHeader(f *frame.Frame, header string) (n int64, present bool, err *li
 		return 0, true, limits.Syntax.Errorf("%s %.40q is not a plain decimal number", header, value)
 	}
 	return n, true, nil
+}
+
+// NoDestination is the refusal of a frame that lacks that header.
+func NoDestination(f *frame.Frame) *limits.Error {
+	return limits.DestinationUnknown.Errorf("%s has no destination header", f.Command)
 }
