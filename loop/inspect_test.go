@@ -58,8 +58,12 @@ func TestDestinationsComeInPages(t *testing.T) {
 	}
 
 	deepest, _, err := b.Destinations(loop.DestinationQuery{Deepest: true, Limit: 2})
+	for i := range deepest {
+		deepest[i].Oldest = 0 // it depends on the machine's speed
+	}
 	if want := []loop.Destination{
-		{Name: numberedQueue(77), Kind: "queue", Depth: 3, Accepted: 3}, {Name: numberedQueue(4000), Kind: "queue", Depth: 2, Accepted: 2},
+		{Name: numberedQueue(77), Kind: "queue", Depth: 3, Waiting: 3, Accepted: 3},
+		{Name: numberedQueue(4000), Kind: "queue", Depth: 2, Waiting: 2, Accepted: 2},
 	}; err != nil || !slices.Equal(deepest, want) {
 		t.Errorf("the deepest are %+v (error: %v)", deepest, err)
 	}
