@@ -141,7 +141,7 @@ func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
 	case c.cancelled:
 	case c.Pattern:
 		if viewer != was {
-			t.Review()
+			t.reseatAll()
 		}
 	case c.seat.partition != nil:
 		return t.mayConsume(c.seat.partition.of, c)
@@ -150,8 +150,11 @@ func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
 }
 
 func (c *Consumer) needsPolicy() bool {
-	return c.Selector != nil || c.NoLocal || c.Exclusive || c.Browse
+	return c.Selector != nil || c.needsOwnView()
 }
+
+// needsOwnView reports whether what the consumer is given depends on who it is.
+func (c *Consumer) needsOwnView() bool { return c.NoLocal || c.Exclusive || c.Browse || c.screened() }
 
 func (t *Table) enlist(c *Consumer) {
 	c.node.Value = c

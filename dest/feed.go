@@ -95,7 +95,7 @@ func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
 	if err := t.checkFeeds(d, f.Viewer, f); err != nil {
 		return err
 	}
-	if i >= 0 && !f.NoLocal && !t.widens(f, &d.declared.feeds[i].Feed) {
+	if i >= 0 && !f.NoLocal && !t.replacesViewer(f, d.declared.feeds[i]) {
 		return nil
 	}
 	for s := range d.only.openQueue().seats.All {
@@ -110,9 +110,22 @@ func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
 	return err
 }
 
-// widens reports whether a feed's viewer may be shown more than that of an equal one.
-func (t *Table) widens(f, old *Feed) bool {
-	return f.Pattern && f.Viewer != old.Viewer && !t.mayRead(old.Viewer, old.Topic)
+// replacesViewer reports whether a pattern is to show its queue what a newcomer may
+// read: if that could be more than before, or if the queue's owner has come back.
+func (t *Table) replacesViewer(f *Feed, old *feed) bool {
+	returned := old.queue.declared.Private && old.queue.subscribers == 0
+	return f.Pattern && f.Viewer != old.Viewer && (returned || !t.mayRead(old.Viewer, old.Topic))
+}
+
+// screened reports whether the consumer's right to each message must be checked. A user
+// may attach to its own queue with fewer rights than the queue's pattern had.
+func (c *Consumer) screened() bool {
+	return c.Viewer != nil && c.feed() != nil && c.feed().Pattern && c.Declaration.Private
+}
+
+func (t *Table) mayBeGiven(s *seat, m *Message) bool {
+	name, _ := m.Header("destination")
+	return string(name) == s.partition.of.name || t.mayRead(s.consumer.Viewer, string(name))
 }
 
 // feed returns the feed that the consumer asked for, or nil.

@@ -15,10 +15,10 @@ type pattern struct {
 	peak    shrink.Peak
 	order   list.Roster[*viewer] // the same, oldest first
 
-	// The viewers before unindexed are in index, as of so many Table.reviews.
+	// The viewers before unindexed are in index, as of so many Table.config.
 	index     *clues.Index[*viewer]
 	unindexed *list.Walk[*viewer]
-	reviews   uint64
+	config    uint64
 }
 
 // A viewer is the subscribers of a pattern who may read the same topics.
@@ -26,7 +26,8 @@ type viewer struct {
 	bindings
 	who     any
 	pattern *pattern
-	node    list.Node[*viewer]
+	node    list.Node[*viewer]    // in its pattern's order
+	sibling list.Node[*viewer]    // in Table.viewers
 	index   *clues.Index[*viewer] // the one that entry is in, which may be out of use
 	entry   *clues.Entry[*viewer]
 }
@@ -35,10 +36,11 @@ type viewer struct {
 func patternCost(text string) int { return len(text) + 320*(strings.Count(text, ".")+2) }
 
 func (v *viewer) cost() int {
+	const listed = 128 // in Table.viewers
 	if v.entry == nil {
-		return audienceCost
+		return audienceCost + listed
 	}
-	return audienceCost + v.entry.Size()
+	return audienceCost + listed + v.entry.Size()
 }
 
 // openViewer returns a pattern as someone sees it. The caller must bind something to it.
@@ -55,6 +57,7 @@ func (t *Table) openViewer(text string, who any) *viewer {
 		v = &viewer{who: who, pattern: p}
 		v.node.Value, p.viewers[who] = v, v
 		p.order.PushBack(&v.node)
+		t.listViewer(v)
 		t.working.Add(v.cost())
 		t.forgetMatches()
 	}
@@ -71,6 +74,7 @@ func (t *Table) tidyViewer(v *viewer) {
 		v.index.Remove(v.entry)
 	}
 	p.order.Remove(&v.node)
+	t.unlistViewer(v)
 	p.viewers = shrink.Delete(p.viewers, v.who, &p.peak)
 	t.working.Add(-v.cost())
 	if len(p.viewers) == 0 {
@@ -78,6 +82,52 @@ func (t *Table) tidyViewer(v *viewer) {
 		t.patterns.Set(p.text, nil)
 	}
 	t.forgetMatches()
+}
+
+func (t *Table) listViewer(v *viewer) {
+	if t.viewers == nil {
+		t.viewers = map[any]*list.List[*viewer]{}
+	}
+	if t.viewers[v.who] == nil {
+		t.viewers[v.who] = new(list.List[*viewer])
+	}
+	v.sibling.Value = v
+	t.viewers[v.who].PushBack(&v.sibling)
+}
+
+func (t *Table) unlistViewer(v *viewer) {
+	v.sibling.Unlink()
+	if t.viewers[v.who].Empty() {
+		t.viewers = shrink.Delete(t.viewers, v.who, &t.viewerPeak)
+	}
+}
+
+// Review has [Table.MayRead] asked again before the next message, since one viewer's
+// rights have changed. Set consumes if it may be consuming queues by a pattern.
+func (t *Table) Review(who any, consumes bool) {
+	if all := t.viewers[who]; all != nil {
+		for v := range all.All {
+			t.Work.Spend(10)
+			t.unindex(v)
+		}
+		t.forgetMatches()
+	}
+	if consumes {
+		t.reseatAll()
+	}
+}
+
+// unindex forgets a viewer's clues. At the back of the order, it is indexed again in its turn.
+func (t *Table) unindex(v *viewer) {
+	if v.entry == nil {
+		return
+	}
+	was := v.cost()
+	v.index.Remove(v.entry)
+	v.index, v.entry = nil, nil
+	t.working.Add(v.cost() - was)
+	v.pattern.order.Remove(&v.node)
+	v.pattern.order.PushBack(&v.node)
 }
 
 // A matchCache has the bindings that patterns give to names. They are worked
@@ -151,14 +201,14 @@ func (t *Table) search(p *pattern, m *matched) {
 	}
 }
 
-// indexSome files more of a pattern's viewers by their clues. After a review it
+// indexSome files more of a pattern's viewers by their clues. After a reload it
 // starts again, since the clues come from the access rules.
 func (t *Table) indexSome(p *pattern) {
-	if p.index == nil || p.reviews != t.reviews {
+	if p.index == nil || p.config != t.config {
 		if p.index != nil {
 			p.unindexed.Close()
 		}
-		p.index, p.unindexed, p.reviews = new(clues.Index[*viewer]), p.order.Walk(), t.reviews
+		p.index, p.unindexed, p.config = new(clues.Index[*viewer]), p.order.Walk(), t.config
 	}
 	for range 1024 {
 		v, ok := p.unindexed.Next()

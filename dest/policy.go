@@ -197,7 +197,7 @@ func (p *policy) seat(s *seat) {
 	s.special = new(special)
 	p.charge(specialCost)
 	p.table.Work.Spend(20)
-	if c.NoLocal || c.Exclusive || c.Browse {
+	if c.needsOwnView() {
 		p.enter(s, p.newView(c.Selector, s))
 	} else {
 		key := selection.Key(c.Selector)
@@ -350,6 +350,9 @@ func (p *policy) search(v *view) (n *queued, wanted bool) {
 func (p *policy) wants(v *view, e *entry) bool {
 	p.table.Work.Spend(3)
 	if s := v.sole; s != nil && s.consumer.NoLocal && e.sender == uint32(s.consumer.Connection) {
+		return false
+	}
+	if s := v.sole; s != nil && s.consumer.screened() && !p.table.mayBeGiven(s, &e.Message) {
 		return false
 	}
 	if g := p.groupOf(e); g != nil && g.owner != v.sole && v.browse == nil {

@@ -153,7 +153,7 @@ func TestAPatternConsumesOnlyWhatItsViewerMayRead(t *testing.T) {
 		consume B to=# viewer=bob
 		send a b -> A:a`)
 	allowed = "bob"
-	s.table.Review()
+	s.table.Review(nil, true)
 	s.play(`ack A a -> B:b`).end()
 }
 

@@ -68,19 +68,20 @@ type Table struct {
 	peak      shrink.Peak
 	all       list.Roster[*destination] // with those that are deleted and not yet empty
 	config    uint64                    // counts the calls of Reconfigure
-	reviews   uint64                    // and of Review
 	refreshes int                       // the walks over all that are under way or owed
 	// forgotten is a floor for topics that do not exist: no message that one
 	// of them once had carried an id this high.
 	forgotten uint64
 
-	patterns  names.Patterns[*pattern]
-	matches   matchCache
-	firstCast int // the first of Effects.Broadcasts that this publish made
-	unfed     unfed
-	histories [historyClasses]list.List[*history]
-	shelves   map[string]*shelf
-	shelfPeak shrink.Peak
+	patterns   names.Patterns[*pattern]
+	viewers    map[any]*list.List[*viewer] // by who they are
+	viewerPeak shrink.Peak
+	matches    matchCache
+	firstCast  int // the first of Effects.Broadcasts that this publish made
+	unfed      unfed
+	histories  [historyClasses]list.List[*history]
+	shelves    map[string]*shelf
+	shelfPeak  shrink.Peak
 
 	consumers list.List[*Consumer] // those that are subscribed or still hold messages
 	watchers  watchers
@@ -135,18 +136,8 @@ func (t *Table) Declare(name string) {
 // in anything but Queue, FilterHeader and whether it has a Hold.
 func (t *Table) Reconfigure() {
 	t.config++
-	t.Review()
-	t.refreshAll()
-}
-
-// Review has [Table.MayRead] asked again before the next message, since a viewer's rights have changed.
-func (t *Table) Review() {
-	t.reviews++
 	t.forgetMatches()
-	if !t.watchers.byPattern.Empty() {
-		t.watchers.version++
-		t.refreshAll()
-	}
+	t.reseatAll()
 }
 
 // refreshAll brings every destination up to date, as a job. One that is used

@@ -38,8 +38,7 @@ func (t *Table) consumePattern(pattern string, c *Consumer) *limits.Error {
 	c.watch.node.Value = c
 	all.PushBack(&c.watch.node)
 	t.enlist(c)
-	t.watchers.version++
-	t.refreshAll()
+	t.reseatAll()
 	return nil
 }
 
@@ -49,6 +48,11 @@ func (t *Table) unwatch(c *Consumer) {
 		t.watchers.byPattern.Set(c.watch.pattern, nil)
 		t.working.Add(-patternCost(c.watch.pattern))
 	}
+	t.reseatAll()
+}
+
+// reseatAll follows a change in which queues the patterns' consumers may have.
+func (t *Table) reseatAll() {
 	t.watchers.version++
 	t.refreshAll()
 }

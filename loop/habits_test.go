@@ -150,8 +150,10 @@ func TestSenderHeaderCannotBeForged(t *testing.T) {
 	ann := stomptest.Start(t, directives+annAndBob).Connect(as("ann")...).Subscribe("0", "/topic/a")
 	ann.Send("/topic/a", "plain")
 	ann.Message("plain", "from:ann")
-	ann.Send("/topic/a", "forged", "from:bob", "From:bob")
-	ann.Message("forged", "from:ann", "From")
+	for _, name := range []string{"From", "from ", "\tfrom", "from\u00a0", "\ufefffrom"} {
+		ann.Send("/topic/a", "forged", "from:bob", name+":bob")
+		ann.Message("forged", "from:ann", name)
+	}
 
 	anonymous := stomptest.Start(t, directives).Connect("login:ann").Subscribe("0", "/topic/a")
 	anonymous.Send("/topic/a", "forged", "from:ann")

@@ -100,6 +100,53 @@ func TestRenewalChangesRights(t *testing.T) {
 	})
 }
 
+// sendToBoth sends each of two topics its own name.
+func sendToBoth(publisher *stomptest.Client) {
+	for _, topic := range []string{"/topic/a", "/topic/b"} {
+		publisher.Send(topic, topic)
+	}
+}
+
+func TestRenewalChangesWhatAWildcardFeeds(t *testing.T) {
+	t.Parallel()
+	for _, headers := range [][]string{nil, durably, {"x-queue-name:q"}} {
+		b := stomptest.Start(t, jwtBlock+compatTopicsAndQueues)
+		for range 10 { // enough for the pattern to index its viewers
+			b.Connect("passcode:"+signedJWT(may("/topic/c"))).Subscribe("0", "/topic/*")
+		}
+		publisher := b.Connect("passcode:" + signedJWT(nil))
+		c := b.Connect("passcode:"+signedJWT(may("/topic/a"))).Subscribe("0", "/topic/*", headers...)
+		for _, readable := range []string{"/topic/a", "/topic/b", "/topic/a"} {
+			c.Send("/xtomp/token", signedJWT(may(readable)))
+			sendToBoth(publisher)
+			c.Message(readable)
+		}
+	}
+}
+
+func TestADurableWildcardGivesOnlyWhatTheNewTokenAllows(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, jwtBlock+compatTopicsAndQueues)
+	publisher := b.Connect("passcode:" + signedJWT(nil))
+	attach := func(glob string) *stomptest.Client {
+		return b.Connect("passcode:"+signedJWT(may(glob))).Subscribe("0", "/topic/*", durably...)
+	}
+	attach("/topic/*").Do("DISCONNECT")
+	sendToBoth(publisher)
+	narrow := attach("/topic/b")
+	sendToBoth(publisher)
+	narrow.Message("/topic/b")
+	narrow.Message("/topic/b")
+
+	// What was collected under the first token has waited, and nothing more was.
+	wide := attach("/topic/*")
+	wide.Message("/topic/a")
+	for _, body := range []string{"1", "2"} {
+		publisher.Send("/topic/a", body)
+		wide.Message(body)
+	}
+}
+
 func TestReloadAndJWT(t *testing.T) {
 	t.Parallel()
 	b, token := stomptest.Start(t, jwtBlock), "passcode:"+signedJWT(nil)

@@ -1,7 +1,9 @@
 package auth
 
 import (
+	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -219,6 +221,21 @@ func TestEveryShortGlobAgreesWithRegexp(t *testing.T) {
 		for _, name := range names {
 			if got := g.match(name, "ab"); got != re.MatchString(name) {
 				t.Fatalf("%q against %q gave %v", name, pattern, got)
+			}
+		}
+	}
+}
+
+func TestSearchingGlobsAgreesWithTryingEach(t *testing.T) {
+	patterns, random := words(4, "a", "b", "*", "$user"), rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		random.Shuffle(len(patterns), func(i, j int) { patterns[i], patterns[j] = patterns[j], patterns[i] })
+		chosen := patterns[:random.IntN(12)]
+		globs := compile(chosen)
+		for _, name := range words(5, "a", "b") {
+			want := slices.ContainsFunc(globs, func(g glob) bool { return g.match(name, "ab") })
+			if matchAny(globs, name, "ab") != want {
+				t.Fatalf("%q against %q did not give %v", name, chosen, want)
 			}
 		}
 	}

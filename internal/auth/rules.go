@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -62,6 +63,7 @@ type glob []piece
 // compared as it is and never spliced in, so it cannot act as a pattern.
 type piece []string
 
+// compile returns the globs in the order of their starts.
 func compile(patterns []string) []glob {
 	globs := make([]glob, len(patterns))
 	for i, pattern := range patterns {
@@ -69,16 +71,37 @@ func compile(patterns []string) []glob {
 			globs[i] = append(globs[i], strings.Split(text, "$user"))
 		}
 	}
+	slices.SortStableFunc(globs, func(a, b glob) int { return strings.Compare(a.start(), b.start()) })
 	return globs
 }
 
+// start returns the fixed text that begins every name which the glob matches.
+func (g glob) start() string { return g[0][0] }
+
+// matchAny tries only the globs whose start begins the name, since a token may
+// list hundreds of rooms. It goes from the longest such start to the shortest.
 func matchAny(globs []glob, name, user string) bool {
-	for _, g := range globs {
-		if g.match(name, user) {
-			return true
+	for prefix := name; ; {
+		// Those that sort after the prefix cannot begin it.
+		globs = globs[:sort.Search(len(globs), func(i int) bool { return globs[i].start() > prefix })]
+		for ; len(globs) > 0 && strings.HasPrefix(prefix, globs[len(globs)-1].start()); globs = globs[:len(globs)-1] {
+			if globs[len(globs)-1].match(name, user) {
+				return true
+			}
 		}
+		if len(globs) == 0 {
+			return false
+		}
+		prefix = commonPrefix(prefix, globs[len(globs)-1].start())
 	}
-	return false
+}
+
+func commonPrefix(a, b string) string {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
 }
 
 // match never goes back: the earliest place for a piece leaves the most room
@@ -120,10 +143,14 @@ func (p piece) cutPrefix(name, user string) (rest string, ok bool) {
 
 // cutThrough returns what follows the first occurrence of the piece.
 func (p piece) cutThrough(name, user string) (rest string, ok bool) {
-	for i := range len(name) + 1 {
-		if rest, ok = p.cutPrefix(name[i:], user); ok {
-			break
+	for {
+		i := strings.Index(name, p[0])
+		if i < 0 {
+			return "", false
 		}
+		if rest, ok = p.cutPrefix(name[i:], user); ok || i == len(name) {
+			return rest, ok
+		}
+		name = name[i+1:]
 	}
-	return rest, ok
 }

@@ -101,17 +101,19 @@ func (c *Conn) startRenewal(token string) *limits.Error {
 	return errWait
 }
 
-// applyNewRights forgets what the old ones allowed. The frame's receipt waits for
-// the owners of the client's wildcards to do the same.
+// applyNewRights forgets what the old ones allowed, and the frame's receipt waits for
+// the owners to do the same. Any may have a wildcard that goes by this client's
+// rights, since one that feeds a queue can outlast its subscription.
 func (c *Conn) applyNewRights() *limits.Error {
 	c.d.target.sender = 0
+	review := mail.Review{Viewer: c.client().Viewer()}
 	for s := range c.out.Subs.All() {
-		if s.Pattern {
-			for owner := range c.d.group.loops {
-				c.ask(owner, mail.Review{})
-			}
-			break
+		for ; s != nil; s = s.Next {
+			review.Consumes = review.Consumes || s.Pattern && s.Consumer != nil
 		}
+	}
+	for owner := range c.d.group.loops {
+		c.ask(owner, review)
 	}
 	return c.checkSubscriptions()
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"unicode"
 
 	"xtomp/dest"
 	"xtomp/frame"
@@ -109,9 +110,13 @@ func (r *Reader) publicizeReplyTo(c Client, f *frame.Frame) *limits.Error {
 	return nil
 }
 
-// nameSender applies sender_header. Other letter cases go too, since some clients fold them.
+// nameSender applies sender_header. It removes all that some client would read as
+// that header: many fold case, and stompjs trims names as JavaScript does.
 func nameSender(f *frame.Frame, header, user string) {
-	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return bytes.EqualFold(h.Name, []byte(header)) })
+	padding := func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) || r == '\ufeff' }
+	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool {
+		return bytes.EqualFold(bytes.TrimFunc(h.Name, padding), []byte(header))
+	})
 	if user != "" {
 		f.Add(header, user)
 	}

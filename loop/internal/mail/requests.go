@@ -36,7 +36,11 @@ type Leave struct {
 }
 
 // A Review says that a viewer's rights have changed, so what wildcards show must be worked out again.
-type Review struct{}
+type Review struct {
+	Viewer route.Viewer
+	// Consumes says that one of its wildcards is over queues.
+	Consumes bool
+}
 
 // An Attend says that a session has one more subscription, or one less, to the
 // topic of a presence name.

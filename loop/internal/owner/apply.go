@@ -133,7 +133,7 @@ func (o *Owner) Grant(request mail.Request) (err *limits.Error) {
 	case mail.Attend:
 		o.attend(r)
 	case mail.Review:
-		o.Table.Review()
+		o.Table.Review(r.Viewer, r.Consumes)
 	case mail.Consume:
 		err = o.consume(r)
 	case mail.Recheck:
