@@ -33,7 +33,7 @@ type client struct {
 	tx        *transaction
 	sent      []*message // in the order that they should take effect
 	toAnswer  []*message // requests that it has been given
-	newest    map[string]*message
+	newest    map[lineage]*message
 
 	connected bool
 	abandoned bool          // a stop did not wait for it
@@ -66,7 +66,7 @@ type transaction struct {
 
 // join adds a client that has yet to send anything.
 func (w *world) join(capacity int) *client {
-	c := &client{w: w, index: len(w.clients), opened: w.now, newest: map[string]*message{}}
+	c := &client{w: w, index: len(w.clients), opened: w.now, newest: map[lineage]*message{}}
 	c.wire = wire{c: c, handle: c.got}
 	c.socket = w.dial(c, capacity)
 	w.clients = append(w.clients, c)

@@ -53,6 +53,13 @@ func (s *subscription) owed(messages []*message) int {
 	return s.count(messages, s.inForce)
 }
 
+// A lineage is one publisher's messages to one family. They keep their order
+// across a client's subscriptions, where another publisher's may pass them.
+type lineage struct {
+	from   *client
+	family string
+}
+
 // gotFromTopic checks that a subscription sees an unbroken stretch of each
 // family's one order, starting no later than it was promised.
 func (s *subscription) gotFromTopic(m *message, dropped int, gap bool) {
@@ -85,10 +92,11 @@ func (s *subscription) gotFromTopic(m *message, dropped int, gap bool) {
 	case m.at < s.asked:
 		c.failf("got %v on %q, which is older than the subscription", m, s.id)
 	default:
-		if newest := c.newest[name]; newest == nil || newest.index < m.index {
-			c.newest[name] = m
+		line := lineage{m.from, name}
+		if newest := c.newest[line]; newest == nil || newest.index < m.index {
+			c.newest[line] = m
 		} else if newest.to != m.to {
-			c.failf("got %v after %v, of the same family", m, newest)
+			c.failf("got %v after %v, of the same publisher and family", m, newest)
 		}
 	}
 }
