@@ -104,7 +104,7 @@ func (r *round) run(most int) error {
 func (r *round) copyAll(msgs []dest.Message) (copies []copied, err error) {
 	for i, m := range msgs {
 		f := m.Frame()
-		to, err := r.targetOf(f)
+		to, err := r.targetOf(&m, f)
 		if err != nil {
 			return copies, err
 		}
@@ -120,8 +120,10 @@ func (r *round) copyAll(msgs []dest.Message) (copies []copied, err error) {
 	return copies, nil
 }
 
-// targetOf checks what a connection would check of a SEND, apart from access rules.
-func (r *round) targetOf(f *frame.Frame) (*route.Target, *limits.Error) {
+// targetOf checks what a connection would check of a SEND. Access rules bind neither
+// the operator nor the broker, which addresses dead letters. But in any other message
+// it was the sender who wrote original-destination, and must gain nothing by it.
+func (r *round) targetOf(m *dest.Message, f *frame.Frame) (*route.Target, *limits.Error) {
 	id, _ := f.Get("message-id")
 	name, known := f.Get("original-destination")
 	if r.to != "" {
@@ -129,9 +131,15 @@ func (r *round) targetOf(f *frame.Frame) (*route.Target, *limits.Error) {
 	} else if !known {
 		return nil, limits.DestinationUnknown.Errorf("message %s has no original-destination, so say where it is to go", id)
 	}
-	to, err := r.broker.group.Target(r.broker.settings.Load(), name)
-	if err != nil {
+	settings := r.broker.settings.Load()
+	to, err := r.broker.group.Target(settings, name)
+	switch {
+	case err != nil:
 		return nil, err
+	case r.to == "" && !m.Dead && !settings.AnyoneMayWrite(to.Route, name):
+		return nil, limits.Blocked.Errorf("message %s is no dead letter, and its sender may have no right to write to %q, so say where it is to go", id, name)
+	case m.Grouped && to.Route.Rule.Borrowed:
+		return nil, limits.Syntax.Errorf("message %s is in a group, which cannot work on the shared queue %q", id, name)
 	}
 	if _, ok := f.Get(to.Route.Rule.FilterHeader); !ok && to.Route.Filter {
 		return nil, limits.Syntax.Errorf("message %s lacks %q, the filter_header of %q", id, to.Route.FilterHeader, name)

@@ -128,3 +128,26 @@ func TestADeadLetterReturnsToItsOwnSubscriptionQueue(t *testing.T) {
 	other.Message("order")
 	other.Sync()
 }
+
+func TestAForgedDeadLetterGoesNowhereThatItsSenderCouldNot(t *testing.T) {
+	const payments = "destination { name payments; min_delivery 1; dead_letter /queue/dead; %s }"
+	for name, directives := range map[string]string{
+		"a rule of the server":  fmt.Sprintf(payments, "") + annAndBob + "read *; write /queue/*;",
+		"a rule of the account": fmt.Sprintf(payments, "") + "account { name bob; passcode p; read *; write /queue/*; }",
+		"web_write_block":       fmt.Sprintf(payments, "web_write_block on;"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t, directives)
+			f.Connect("login:bob", "passcode:p").Send("/queue/dead", "pay bob", "original-destination:payments", "dead-reason:rejected")
+			f.expect("POST /api/move?destination=/queue/dead", 422, "no dead letter", `"moved":0`)
+			f.expect("POST /api/move?destination=/queue/dead&to=payments", 200, `{"moved":1}`)
+
+			worker, dead := f.Connect("login:bob", "passcode:p"), f.Connect("login:bob", "passcode:p").Subscribe("0", "/queue/dead", "ack:client")
+			worker.Do("NACK", "id:"+worker.Subscribe("0", "payments", "ack:client").Message("pay bob").Get("ack"), "requeue:false")
+			dead.Message("pay bob")
+			dead.Do("UNSUBSCRIBE", "id:0")
+			f.expect("POST /api/move?destination=/queue/dead", 200, `{"moved":1}`)
+			worker.Message("pay bob")
+		})
+	}
+}

@@ -32,6 +32,11 @@ func (s *Settings) CheckWrite(c Client, r *Route, name []byte) *limits.Error {
 	return nil
 }
 
+// AnyoneMayWrite reports whether no client at all is kept from sending to a destination.
+func (s *Settings) AnyoneMayWrite(r *Route, name []byte) bool {
+	return !s.guarded && s.CheckWrite(Client{Web: true}, r, name) == nil
+}
+
 // CheckWriteAll is [Settings.CheckWrite] for a name, or for all that a pattern matches.
 func (s *Settings) CheckWriteAll(c Client, name string) *limits.Error {
 	if names.Wildcard([]byte(name)) < 0 {
