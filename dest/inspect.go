@@ -119,6 +119,23 @@ func (t *Table) Peek(name string, n int) (msgs []Message) {
 	return msgs
 }
 
+// PeekScheduled yields a destination's scheduled messages in the order that they
+// were sent, each with what is left of its schedule. They have no id yet, and are
+// valid until the table next changes.
+func (t *Table) PeekScheduled(name string) iter.Seq2[Message, Schedule] {
+	return func(yield func(Message, Schedule) bool) {
+		d := t.byName[name]
+		if d == nil {
+			return
+		}
+		for s := range d.schedule.All {
+			if !yield(s.Message, Schedule{max(0, s.timer.Due()-t.now), s.period, s.repeat}) {
+				return
+			}
+		}
+	}
+}
+
 func (d *destination) allWaiting(yield func(*Message) bool) {
 	for p := range d.allPartitions {
 		for n := range p.queue.allWaiting {

@@ -170,13 +170,35 @@ func (b *Broker) Peek(name string, limit, maxBody int) ([]*frame.Frame, error) {
 	})
 	var frames []*frame.Frame
 	for _, m := range msgs {
-		body := bytes.Index(m.Data, []byte("\n\n")) + 2
-		if len(m.Data)-1-body > maxBody {
-			m.Data = m.Data[:body+max(0, maxBody)+1] // the extra byte stands in for the NUL
-		}
-		frames = append(frames, m.Frame())
+		frames = append(frames, shortened(m, maxBody))
 	}
 	return frames, err
+}
+
+// PeekScheduled is [Broker.Peek] for the messages that are scheduled for later, in the
+// order that they were sent. With each comes what is left of its schedule.
+func (b *Broker) PeekScheduled(name string, limit, maxBody int) (frames []*frame.Frame, left []dest.Schedule, err error) {
+	_, err = askOwner(b, name, func(d *dispatch.Dispatcher, done func(struct{})) {
+		defer done(struct{}{})
+		// They are copied on the loop, since a delivery writes its id into the message.
+		for m, schedule := range d.Owner().Table.PeekScheduled(name) {
+			f := shortened(m, maxBody)
+			f.Headers = f.Headers[1:] // the room for that id
+			if frames, left = append(frames, f), append(left, schedule); len(frames) == pageSize(limit) {
+				return
+			}
+		}
+	})
+	return frames, left, err
+}
+
+// shortened decodes a copy of a message, with at most so much of its body.
+func shortened(m dest.Message, maxBody int) *frame.Frame {
+	body := bytes.Index(m.Data, []byte("\n\n")) + 2
+	if len(m.Data)-1-body > maxBody {
+		m.Data = m.Data[:body+max(0, maxBody)+1] // the extra byte stands in for the NUL
+	}
+	return m.Frame()
 }
 
 func (b *Broker) checkStoredHere(name string) error {

@@ -77,6 +77,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /api/destinations", walks.wrap(endpoint(s.destinations)))
 	mux.Handle("GET /api/destination", quick.wrap(endpoint(s.destination)))
 	mux.Handle("GET /api/peek", quick.wrap(endpoint(s.peek)))
+	mux.Handle("GET /api/scheduled", quick.wrap(endpoint(s.scheduled)))
 	mux.Handle("POST /api/purge", changes.wrap(endpoint(s.purge)))
 	mux.Handle("POST /api/move", changes.wrap(endpoint(s.move)))
 

@@ -80,11 +80,37 @@ func (s *Server) peek(r *http.Request) (any, error) {
 		return nil, err
 	}
 	frames, err := s.broker.Peek(d.Name, limit, maxShown+1)
-	matched := len(frames)
-	if matched == limit {
-		matched = max(limit, d.Waiting)
+	return pageOf(frames, matchedOf(len(frames), limit, d.Waiting), messageOf), err
+}
+
+type scheduledMessage struct {
+	Due     float64 `json:"due_seconds"`
+	Period  float64 `json:"period_seconds,omitempty"`
+	Repeats int     `json:"repeats,omitempty"`
+	message
+}
+
+func (s *Server) scheduled(r *http.Request) (any, error) {
+	q := parseQuery(r, "destination", "limit")
+	limit := int(q.number("limit", 10, 1, maxMessages))
+	d, err := s.findDestination(q)
+	if err != nil {
+		return nil, err
 	}
-	return pageOf(frames, matched, messageOf), err
+	frames, left, err := s.broker.PeekScheduled(d.Name, limit, maxShown+1)
+	p := page[scheduledMessage]{Items: make([]scheduledMessage, len(frames)), Matched: matchedOf(len(frames), limit, d.Scheduled)}
+	for i, f := range frames {
+		p.Items[i] = scheduledMessage{left[i].Delay.Seconds(), left[i].Period.Seconds(), left[i].Repeat, messageOf(f)}
+	}
+	return p, err
+}
+
+// matchedOf trusts a count that was taken a moment before a peek only if the peek was cut short.
+func matchedOf(peeked, limit, counted int) int {
+	if peeked < limit {
+		return peeked
+	}
+	return max(peeked, counted)
 }
 
 func (s *Server) purge(r *http.Request) (any, error) {

@@ -142,3 +142,17 @@ func TestFaultsAndFrames(t *testing.T) {
 	f.expect("DELETE /api/frames", 200)
 	f.expect("GET /api/frames", 200, `{"items":[],"matched":0}`)
 }
+
+func TestScheduledMessagesAreShown(t *testing.T) {
+	f := start(t, "compat on;")
+	c := f.Connect()
+	c.Send("/topic/a", "hourly", "AMQ_SCHEDULED_DELAY:600000", "AMQ_SCHEDULED_PERIOD:3600000", "AMQ_SCHEDULED_REPEAT:3")
+	c.Send("/topic/a", "once", "AMQ_SCHEDULED_DELAY:900000")
+	p := fetchPage[scheduledMessage](f, "/api/scheduled?destination=/topic/a&limit=1")
+	m := p.Items[0]
+	if _, numbered := m.Headers["message-id"]; p.Matched != 2 || *m.Body != "hourly" || m.Due < 500 || m.Due > 601 || m.Period != 3600 || m.Repeats != 3 || numbered {
+		t.Errorf("of %d, the first is %+v", p.Matched, m)
+	}
+	f.expect("POST /api/purge?destination=/topic/a", 200, `{"purged":2}`)
+	f.expect("GET /api/scheduled?destination=/topic/a", 200, `{"items":[],"matched":0}`)
+}

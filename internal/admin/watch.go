@@ -27,10 +27,12 @@ func (s *Server) watch() http.HandlerFunc {
 			return
 		}
 		lines := make(chan any, maxMessages+1)
-		if err := s.subscribe(r, lines); err != nil {
+		epoch, err := s.subscribe(r, lines)
+		if err != nil {
 			writeError(w, err)
 			return
 		}
+		w.Header().Set("Xtomp-Epoch", string(epoch))
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		response, encoder := http.NewResponseController(w), json.NewEncoder(w)
 		for more := true; more && response.Flush() == nil; {
@@ -45,23 +47,25 @@ func (s *Server) watch() http.HandlerFunc {
 }
 
 // subscribe returns once the subscription is in force. It then fills lines and closes it.
-func (s *Server) subscribe(r *http.Request, lines chan<- any) error {
+// The epoch is that of CONNECTED, which a later watch needs to resume from this one.
+func (s *Server) subscribe(r *http.Request, lines chan<- any) (epoch []byte, err error) {
 	ask, err := readClientRequest(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.checkWatchable(ask.Destination); err != nil {
-		return err
+		return nil, err
 	}
 	c, err := s.start(r.Context(), ask, (&frame.Frame{Command: frame.Subscribe}).Add("id", "0"))
 	if err != nil {
-		return err
+		return nil, err
 	}
+	epoch, _ = c.Connected.Get("epoch")
 	first, err := c.Read() // the receipt, or history ahead of it
 	if err == nil {
 		go relay(r.Context(), c, first, lines)
 	}
-	return err
+	return epoch, err
 }
 
 // checkWatchable refuses a name under which a subscriber could take messages from others.

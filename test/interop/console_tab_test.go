@@ -98,11 +98,17 @@ func (c *consoleTab) failOnPageErrors() {
 	})
 }
 
-// open shows the view at an address such as "#faults".
+// open loads the page afresh, with the view at an address such as "#faults".
 func (c *consoleTab) open(view string) {
 	c.t.Helper()
 	c.do(chromedp.Navigate("about:blank"), chromedp.Navigate(c.url+"/"+view))
 	c.shows("#status", "live")
+}
+
+// goTo is open for a page that is loaded already, and takes far less time.
+func (c *consoleTab) goTo(view string) {
+	c.t.Helper()
+	c.await("(location.hash = %q, true)", view)
 }
 
 func (c *consoleTab) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -147,14 +153,14 @@ func (c *consoleTab) click(selector string) {
 func (c *consoleTab) confirm(question string) {
 	c.t.Helper()
 	c.shows("#dialog", question)
-	c.click("#dialog .danger")
+	c.click("#dialog [name=accept]")
 }
 
 // dismiss closes the dialog that says these things.
 func (c *consoleTab) dismiss(texts ...string) {
 	c.t.Helper()
 	c.shows("#dialog", texts...)
-	c.click("#dialog [autofocus]")
+	c.click("#dialog [name=dismiss]")
 }
 
 func (c *consoleTab) enter(selector, text string) {

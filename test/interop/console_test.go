@@ -4,6 +4,7 @@ package interop
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,6 +93,12 @@ func TestConsoleFindsAndKicksAClient(t *testing.T) {
 	c.confirm("Kick Ann?")
 	c.dismiss("Closed 1 connection.", "10 minutes")
 	ann.Refused("blocked")
+
+	c.goTo("#closes")
+	c.click("#closes [name=let]")
+	c.confirm("Let Ann back in?")
+	c.Log.Await(`"for":"0s"`)
+	c.logIn("Ann")
 }
 
 func TestConsoleReturnsDeadLettersAndExplainsAPurge(t *testing.T) {
@@ -112,10 +119,26 @@ func TestConsoleReturnsDeadLettersAndExplainsAPurge(t *testing.T) {
 	stuck := c.Connect()
 	stuck.Write(stomptest.Subscribe("0", "/queue/jobs", "ack:client", "prefetch-count:3"))
 	stuck.Messages(countTo(3)...)
-	c.open("")
+	c.goTo("")
 	c.click("#destinations [name=purge]")
 	c.confirm("Purge /queue/jobs?")
 	c.dismiss("Purged 22 messages", "Consumers still hold 3 messages")
+}
+
+func TestConsoleMovesToATopicOnlyWhenSure(t *testing.T) {
+	c := newConsoleTab(t, "")
+	c.Connect().SendEach("/queue/a", "one", "two")
+	c.open("#destination?name=/queue/a")
+	moveTo := func(name string) {
+		c.click("#destination [name=move]")
+		c.shows("#dialog", "Move what waits in /queue/a?")
+		c.do(chromedp.KeyEvent(name + kb.Enter))
+	}
+	moveTo("/topic/b")
+	c.dismiss("/topic/b is a topic", "0 subscribers")
+	moveTo(" /queue/b ")
+	c.dismiss("Moved 2 messages")
+	c.Connect().Subscribe("0", "/queue/b").Messages("one", "two")
 }
 
 // fallBehind connects a subscriber that never reads, and sends it more than its socket takes.
@@ -197,7 +220,8 @@ func TestConsoleTellsWhyItsFiguresAreOld(t *testing.T) {
 }
 
 func TestConsoleWatchGoesOn(t *testing.T) {
-	c := newConsoleTab(t, "")
+	withState := fmt.Sprintf("state_file %q;", filepath.Join(t.TempDir(), "state"))
+	c := newConsoleTab(t, withState)
 	c.Connect().SendEach("/topic/a", countTo(120)...)
 	c.open("#destination?name=/topic/a")
 	c.enter("#try [name=headers]", "last:120")
@@ -207,8 +231,26 @@ func TestConsoleWatchGoesOn(t *testing.T) {
 	c.shows("#watched li", "new")
 	c.counts("#watched li", 121)
 
+	restart := func(directives, body string) {
+		c.stopBroker()
+		c.shows("#outcome", "Waiting for the broker")
+		c.startBroker(directives)
+		c.Connect().Send("/topic/a", body)
+		c.shows("#watched li", body)
+	}
+	restart(withState, "carried on")
+	c.await("document.querySelector('#outcome').innerText === 'Watching /topic/a'")
+	restart("", "started afresh")
+	c.shows("#outcome", "Watching /topic/a; with gaps")
+	c.counts("#watched li", 123)
+}
+
+func TestConsoleWatchOfLiveMessagesOutlastsARestart(t *testing.T) {
+	c := newConsoleTab(t, "")
+	c.open("#destination?name=/topic/a")
+	c.click("#destination [name=watch]")
+	c.shows("#outcome", "Watching /topic/a")
 	c.stopBroker()
-	c.shows("#outcome", "Waiting for the broker")
 	c.startBroker("")
 	c.shows("#outcome", "Watching /topic/a; with gaps")
 	c.Connect().Send("/topic/a", "restarted")
@@ -217,15 +259,25 @@ func TestConsoleWatchGoesOn(t *testing.T) {
 
 func TestConsoleCutsNothingOff(t *testing.T) {
 	const name = "/queue/billing.invoices.europe-west.retry1"
-	c := newConsoleTab(t, annAndBob)
+	c := newConsoleTab(t, annAndBob+"faults on; record 10;")
 	ann := c.logIn("Ann").Subscribe("0", "/topic/"+strings.Repeat("long", 30))
 	ann.Send(name, "")
-	for _, width := range []int64{390, 1440} {
-		c.do(chromedp.EmulateViewport(width, 844))
-		for _, view := range []string{"", "#destination?name=" + name, "#connection?session=" + ann.Connected.Get("session")} {
-			c.open(view)
+	c.open("")
+	for _, view := range []struct{ address, card, text string }{
+		{"#destination?name=" + name, "#waiting", name},
+		{"#connection?session=" + ann.Connected.Get("session"), "#subscriptions", "longlong"},
+		{"#faults", "#frames", "longlong"},
+		{"", "#destinations", name},
+	} {
+		c.goTo(view.address)
+		c.shows(view.card, view.text)
+		if view.address == "" {
 			c.enter("#connections [name=order]", "session")
-			c.await("/billing|Ann @/.test(document.body.innerText) && /longlong|Purge/.test(document.body.innerText)")
+			c.shows("#connections", "longlong")
+		}
+		for _, width := range []int64{390, 1440} {
+			c.do(chromedp.EmulateViewport(width, 844))
+			c.await("innerWidth === %d", width)
 			c.await("![...document.querySelectorAll('html, .card, .scroll, td, h2')].some(e => e.scrollWidth > e.clientWidth + 1)")
 		}
 	}
@@ -243,8 +295,8 @@ func TestConsoleByKeyboard(t *testing.T) {
 	press(strings.Repeat(kb.Tab, 4), kb.Enter)
 	c.await("document.activeElement.id === 'try'")
 
-	c.open("#destinations")
-	c.counts("#destinations tbody tr", 40)
+	c.goTo("#destinations")
+	c.await("document.activeElement.id === 'destinations'")
 	press(strings.Repeat(kb.Tab, 3), kb.ArrowDown)
 	c.shows(":focus", "/queue/q01")
 	client.SendEach("/queue/q39", countTo(776)...)
@@ -268,6 +320,8 @@ func TestConsoleOfAClusteredBroker(t *testing.T) {
 	c.Connect().SendEach("jobs", countTo(500)...)
 	c.shows("#destinations tbody", "jobs shared queue 0 500")
 	c.counts("#destinations [name=purge]", 0)
+	c.click("#destinations tbody a")
+	c.shows("#destination", "Waiting 500", "Kept in JetStream")
 	nats.Shutdown()
 	c.shows("#warning", "Shared destinations are out of reach")
 }
@@ -277,16 +331,20 @@ func TestConsoleShowsWhatFeaturesKeep(t *testing.T) {
 	member := c.Connect("client-id:shop").Subscribe("0", "/room").Subscribe("1", "/topic/orders", "activemq.subscriptionName:audit")
 	member.Do("UNSUBSCRIBE", "id:1")
 	member.Send("/topic/orders", "kept")
-	member.Send("/queue/later", "", "AMQ_SCHEDULED_DELAY:600000")
+	member.Send("/queue/later", "not yet", "AMQ_SCHEDULED_DELAY:600000")
 
 	c.open("")
 	c.shows("#destinations", "/queue/later 1 scheduled")
-	c.open("#destination?name=/topic/orders")
+	c.click("#destinations a[href$=later]")
+	c.shows("#scheduled", "due in 9m", "not yet")
+	c.goTo("#destination?name=/topic/orders")
 	c.click("#fed tbody a")
 	c.shows("#destination", "audit", "durable", "Fed by /topic/orders")
 	c.shows("#waiting", "kept")
-	c.open("#destination?name=/room")
+	c.goTo("#destination?name=/room")
 	c.shows("#destination", "Present 1")
+	c.click("#destination [name=presence]")
+	c.shows("#watched", `"count":1`, `"session":"`+member.Connected.Get("session"))
 }
 
 func TestConsoleEditsFaults(t *testing.T) {
@@ -309,6 +367,10 @@ func TestConsoleEditsFaults(t *testing.T) {
 	client.Write(stomptest.Send("/queue/a", "on record"))
 	client.Refused("blocked")
 	c.shows("#frames", "SEND · /queue/a", "on record")
+	c.click("#frames summary")
+	c.Connect()
+	c.shows("#frames", "paused")
+	c.shows("#frames details[open]", "destination:/queue/a")
 
 	c.click("#faults header [name=remove]")
 	c.shows("#faults", "No fault is set")

@@ -21,10 +21,16 @@ async function close(c) {
 async function kick(user) {
   const periods = { "10m": "10 minutes", "1h": "an hour", "24h": "a day", "0s": "no time at all" };
   const period = el("select", { name: "for" }, ...Object.entries(periods).map(([value, label]) => el("option", { value }, label)));
-  const question = [`Every connection of this user to this broker is closed.`, el("label", {}, "Refuse the name for", period)];
+  const question = ["Every connection of this user to this broker is closed.", el("label", {}, "Refuse the name for", period)];
   if (!await ask(`Kick ${user}?`, question, "Kick")) return;
   const { closed } = await post(route("api/kick", { user, for: period.value }));
   await ask(`Kicked ${user}`, [`Closed ${count(closed, "connection")}. The name is refused for ${period.selectedOptions[0].text}.`]);
+}
+
+/** @param {string} user */
+async function readmit(user) {
+  const effect = "The name is no longer refused. If the user has come back already, their connections are closed once more.";
+  if (await ask(`Let ${user} back in?`, [effect], "Let in")) await post(route("api/kick", { user }));
 }
 
 /** @param {Connection} c */
@@ -39,7 +45,7 @@ table(list, () => ["api/connections", { destination: view.name === "destination"
     const named = c.destinations.slice(0, 2), others = c.subscriptions - named.length;
     return { key: `${c.session} ${c.opened}`, cells: [
       cell("client", connectionLink(c, clientName(c)), ...tags(c)),
-      cell("wide mono", named.join(", "), others > 0 && " ", others > 0 && connectionLink(c, `and ${exact(others)} more`)),
+      cell("wide mono", named.join(", "), others > 0 && connectionLink(c, `and ${exact(others)} more`)),
       cell("n", bytes(c.pending_bytes), el("meter", { max, value: c.pending_bytes })),
       cell("actions", button("Close", () => close(c), "bad")),
     ] };
@@ -62,15 +68,19 @@ follow(card, () => route(thisConnection(), { opened: view.parameters.opened }), 
 
 table($("#subscriptions"), () => [`${thisConnection()}/subscriptions`, { opened: view.parameters.opened }], (/** @type {Subscription[]} */ items) =>
   items.map((s) => ({ key: s.id, cells: [
-    cell("wide mono", destinationLink(s.destination), !!s.queue && " through ", !!s.queue && destinationLink(s.queue)),
+    cell("wide mono", destinationLink(s.destination), !!s.queue && "through", !!s.queue && destinationLink(s.queue)),
     cell("client mono", s.id), cell("client mono", s.filter), cell("", s.acknowledges ? "by the client" : "auto"),
   ] })));
 
 // These mean that the broker is short of something, and the rest that a client erred.
 const grave = /flup|slow consumer|general/;
 
+/** @param {Close} c */
+const wasKicked = (c) => c.reason === "blocked" && c.cause.startsWith("an operator has kicked") && !!c.user;
+
 table($("#closes"), () => ["api/closes"], (/** @type {Close[]} */ items) => items.map((c) => ({ key: `${c.time} ${c.session}`, cells: [
-  cell("dim n", clock(c.time)), cell("", tag(grave.test(c.reason) ? "bad" : "warn", c.reason)), cell("client", clientName(c)), cell("wide cause", c.cause),
+  cell("dim n", clock(c.time)), cell("", tag(grave.test(c.reason) ? "bad" : "warn", c.reason)), cell("client", clientName(c)),
+  cell("wide cause", c.cause, wasKicked(c) && button("Let back in", () => readmit(c.user))),
 ] })));
 
 onArrival(() => {

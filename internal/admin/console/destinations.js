@@ -1,12 +1,13 @@
 // The list of destinations, the view of one, and what an operator can do to them.
 import { api, post, route } from "./api.js";
 import { brief, count, duration, exact } from "./format.js";
-import { $, ask, button, el, fact, messageItem, tag, update } from "./page.js";
+import { messageItem, messageList } from "./messages.js";
+import { $, ask, button, el, fact, tag, update } from "./page.js";
 import { cell, table } from "./table.js";
 import { watch } from "./try.js";
 import { destinationLink, follow, onArrival, view } from "./view.js";
 
-/** @import { Destination, Message, Page } from "./types.js" */
+/** @import { Destination, Message, Scheduled } from "./types.js" */
 
 /**
  * A shared queue's messages are in NATS, and a topic keeps none waiting.
@@ -52,10 +53,14 @@ async function move(destination, to) {
 
 /** @param {Destination} d */
 async function moveElsewhere({ name }) {
-  const to = el("input", { name: "to", placeholder: "/queue/other", spellcheck: false });
-  if (!await ask(`Move what waits in ${name}?`, [el("label", {}, "To", to)], "Move")) return;
-  if (!to.value.trim()) throw new Error("No destination was given, so nothing has moved.");
-  await move(name, to.value.trim());
+  const field = el("input", { name: "to", placeholder: "/queue/other", spellcheck: false, autofocus: true });
+  if (!await ask(`Move what waits in ${name}?`, [el("label", {}, "To", field)], "Move")) return;
+  const to = field.value.trim();
+  if (!to) throw new Error("No destination was given, so nothing has moved.");
+  /** @type {Destination} */
+  const { kind, subscribers } = await api(route("api/destination", { destination: to }));
+  const risk = `It has ${count(subscribers, "subscriber")} here, not counting wildcards. What nobody receives may be lost.`;
+  if (kind !== "topic" || await ask(`${to} is a topic. Move the messages there?`, [risk], "Move")) await move(name, to);
 }
 
 /** @param {Destination} d */
@@ -94,8 +99,8 @@ function rows(items) {
 
 table($("#destinations"), () => ["api/destinations"], rows);
 
-const card = $("#destination"), waiting = $("#waiting"), fed = $("#fed");
-let deadLetters = false; // the next message says where it came from
+const card = $("#destination"), waiting = $("#waiting"), scheduled = $("#scheduled"), fed = $("#fed");
+let deadLetters = false; // some of the next messages are
 
 const refreshCard = follow(card, () => route("api/destination", { destination: view.parameters.name }), (/** @type {Destination} */ d) => {
   const movable = storesHere(d) && d.kind === "queue";
@@ -113,8 +118,10 @@ const refreshCard = follow(card, () => route("api/destination", { destination: v
     d.kind !== "topic" && fact("Waiting", exact(d.waiting)), d.kind === "queue" && fact("Unacknowledged", exact(d.unacknowledged)),
     !!d.oldest_seconds && fact("Oldest", duration(d.oldest_seconds)),
     ifAny("Scheduled", d.scheduled), ifAny("History", d.history), ifAny("Latest values", d.retained), fact("Accepted", exact(d.accepted)),
+    d.shared && d.kind === "queue" && fact("Kept in", "JetStream, so use NATS's tools to peek or purge"),
     ...(d.feeds ?? []).map((topic) => fact("Fed by", destinationLink(topic))), !!d.user && fact("Belongs to", d.user));
   reveal(waiting, storesHere(d), refreshWaiting);
+  reveal(scheduled, !!d.scheduled, refreshScheduled);
   reveal(fed, d.kind === "topic", refreshFed);
 });
 
@@ -125,19 +132,27 @@ function reveal(part, wanted, refresh) {
   refresh();
 }
 
-const refreshWaiting = follow(waiting, () => route("api/peek", { destination: view.parameters.name, limit: 20 }), (/** @type {Page<Message>} */ page) => {
-  const { items, matched } = page, before = deadLetters;
-  update($("header span", waiting), matched > items.length ? `the next ${items.length} of ${exact(matched)}` : count(matched, "message"));
-  update($("ol", waiting), ...items.map((message) => messageItem(message)));
-  deadLetters = !!items[0]?.headers["original-destination"];
+/** @param {string} path */
+const firstOf = (path) => () => route(path, { destination: view.parameters.name, limit: 20 });
+
+const refreshWaiting = messageList(waiting, firstOf("api/peek"), { noun: "message", end: "next" }, (/** @type {Message[]} */ items) => {
+  // A virtual topic's messages have an original-destination too, and must not go back there.
+  const before = deadLetters;
+  deadLetters = items.some(({ headers }) => headers["original-destination"] && headers["dead-reason"]);
   if (deadLetters !== before) refreshCard();
+  return items.map((message) => messageItem(message));
 });
+
+const refreshScheduled = messageList(scheduled, firstOf("api/scheduled"), { noun: "message", end: "first" }, (/** @type {Scheduled[]} */ items) =>
+  items.map((m) => messageItem(m, m.headers.destination, [
+    `due in ${duration(m.due_seconds)}`, !!m.repeats && `then ${count(m.repeats, "repeat")}, every ${duration(m.period_seconds ?? 0)}`,
+  ])));
 
 const refreshFed = table(fed, () => ["api/destinations", { feed: view.parameters.name }], rows);
 
 onArrival(() => {
-  waiting.hidden = fed.hidden = true; // until the destination's kind is known
+  waiting.hidden = scheduled.hidden = fed.hidden = true; // until the destination's kind is known
   deadLetters = false;
-  for (const part of [$(".tags", card), $(".actions", card), $("dl", card), $("ol", waiting)]) part.replaceChildren();
+  for (const part of [".tags", ".actions", "dl"]) $(part, card).replaceChildren();
   update($("h2", card), view.parameters.name);
 });

@@ -1,11 +1,11 @@
 // The view of a broker with faults on: its rules, and the frames that it has recorded.
 import { api, post, route } from "./api.js";
-import { clock, count, exact } from "./format.js";
-import { $, $$, button, messageItem, tag, update } from "./page.js";
+import { clock, exact } from "./format.js";
+import { messageItem, messageList } from "./messages.js";
+import { $, $$, button, tag, update } from "./page.js";
 import { cell, filters, table } from "./table.js";
-import { follow } from "./view.js";
 
-/** @import { Fault, Frame, Page } from "./types.js" */
+/** @import { Fault, Frame } from "./types.js" */
 
 const card = $("#faults"), editor = $("#fault"), form = $("form", editor);
 
@@ -60,9 +60,10 @@ edit();
 
 const frames = $("#frames");
 
-const refreshFrames = follow(frames, () => route("api/frames", { ...filters(frames), limit: 100 }), (/** @type {Page<Frame>} */ { items, matched }) => {
-  update($("header span", frames), matched > items.length ? `the last ${items.length} of ${exact(matched)}` : count(matched, "frame"));
-  update($("ol", frames), ...items.toReversed().map((f) => messageItem(f, f.command, [f.headers.destination, `session ${f.session}`, f.user, clock(f.time)])));
-});
+/** @param {Frame} f */
+const frameItem = (f) => messageItem(f, f.command, [f.headers.destination, `session ${f.session}`, f.user, clock(f.time)]);
+
+const refreshFrames = messageList(frames, () => route("api/frames", { ...filters(frames), limit: 100 }), { noun: "frame", end: "last" },
+  (/** @type {Frame[]} */ items) => items.map(frameItem).reverse());
 update($(".actions", frames), button("Forget all", () => api("api/frames", { method: "DELETE" }), "bad"));
 $("header", frames).addEventListener("input", refreshFrames);

@@ -24,6 +24,7 @@ export function bytes(n) {
 
 /** @param {number} seconds */
 export function duration(seconds) {
+  if (seconds > 0 && seconds < 1) return `${Math.ceil(seconds * 1000)}ms`;
   const parts = Object.entries({ d: seconds / 86400, h: seconds / 3600 % 24, m: seconds / 60 % 60, s: seconds % 60 });
   const first = parts.findIndex(([unit, n]) => n >= 1 || unit === "s");
   return parts.slice(first, first + 2).map(([unit, n]) => Math.floor(n) + unit).join(" ");

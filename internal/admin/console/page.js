@@ -1,8 +1,6 @@
 // Building and updating the page. Text from the broker reaches it only through el,
 // as text nodes, and so can never be markup.
-import { bytes } from "./format.js";
 
-/** @import { Message } from "./types.js" */
 /** @typedef {Node | string | false | undefined} Child What is false or undefined is left out. */
 
 /** @type {(selector: string, root?: ParentNode) => any} */
@@ -26,6 +24,12 @@ export function el(name, properties, ...children) {
   node.append(...present(children));
   return node;
 }
+
+/**
+ * spaced puts spaces between the parts of a line, so that it also reads well copied or spoken.
+ * @param {...Child} parts
+ */
+export const spaced = (...parts) => present(parts).flatMap((part, i) => (i ? [" ", part] : [part]));
 
 /** @type {(tone: string, text: string) => HTMLElement} */
 export const tag = (tone, text) => el("span", { className: `tag ${tone}` }, text);
@@ -63,23 +67,29 @@ function copy(from, to) {
   update(to, ...from.childNodes);
 }
 
+const dialog = $("#dialog"), dismiss = $("[name=dismiss]", dialog), accept = $("[name=accept]", dialog);
+dismiss.onclick = () => dialog.close();
+
+/** The answer to the last question. The next waits for it, so that none replaces one that is being read. */
+let answer = Promise.resolve(false);
+
 /**
  * ask opens the dialog, and resolves to whether its action was chosen.
  * @param {string} title
  * @param {Child[]} paragraphs
  * @param {string} [action] leave it out to tell and not ask
- * @returns {Promise<boolean>}
  */
 export function ask(title, paragraphs, action = "") {
-  const dialog = $("#dialog");
-  const [dismiss, accept] = $$("button", dialog);
-  $("h2", dialog).textContent = title;
-  $(".scroll", dialog).replaceChildren(...present(paragraphs).map((content) => el("p", {}, content)));
-  dismiss.textContent = action ? "Cancel" : "Done";
-  Object.assign(accept, { textContent: action, hidden: !action });
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  answer = answer.then(() => new Promise((resolve) => {
+    $("h2", dialog).textContent = title;
+    $(".scroll", dialog).replaceChildren(...present(paragraphs).map((content) => el("p", {}, content)));
+    dismiss.textContent = action ? "Cancel" : "Done";
+    Object.assign(accept, { textContent: action, hidden: !action });
+    dialog.returnValue = "";
+    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+    dialog.showModal();
+  }));
+  return answer;
 }
 
 /** Whatever shows the broker's state listens here for "change", and then looks again at once. */
@@ -106,25 +116,3 @@ document.addEventListener("click", (event) => {
     event.stopPropagation();
   }
 }, { capture: true });
-
-/**
- * messageItem shows a message or a frame, with its headers folded away.
- * @param {Message} message
- * @param {string} [title]
- * @param {string[]} [facts]
- */
-export function messageItem(message, title = message.headers.destination, facts = messageFacts(message)) {
-  const { headers, body, body_base64, truncated } = message;
-  const notes = [...facts, body_base64 && "binary, in base64", truncated && "cut short"].filter(Boolean);
-  return el("li", {},
-    el("details", {},
-      el("summary", {}, el("b", {}, title), " · " + notes.join(" · ")),
-      el("pre", {}, Object.entries(headers).map((header) => header.join(":")).join("\n"))),
-    el("pre", {}, body ?? body_base64));
-}
-
-/** @param {Message} message */
-function messageFacts({ headers }) {
-  const origin = headers["original-destination"];
-  return [`#${headers["message-id"]}`, bytes(Number(headers["content-length"])), origin && `from ${origin}`, headers["dead-reason"]];
-}

@@ -1,7 +1,7 @@
 // A card with a table that follows a list route, with filters and pages.
 import { route } from "./api.js";
 import { exact } from "./format.js";
-import { $, $$, el, update } from "./page.js";
+import { $, $$, el, spaced, update } from "./page.js";
 import { follow, onArrival } from "./view.js";
 
 /** @import { Child } from "./page.js" */
@@ -11,7 +11,7 @@ import { follow, onArrival } from "./view.js";
 const pageSize = 50;
 
 /** @type {(className: string, ...children: Child[]) => HTMLElement} */
-export const cell = (className, ...children) => el("td", { className }, ...children);
+export const cell = (className, ...children) => el("td", { className }, ...spaced(...children));
 
 /**
  * filters returns the values of the controls in a card's header.

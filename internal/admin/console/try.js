@@ -1,7 +1,8 @@
 // Send and watch.
 import { post, Refusal, request, sleep } from "./api.js";
 import { clock } from "./format.js";
-import { $, changes, messageItem } from "./page.js";
+import { messageItem } from "./messages.js";
+import { $, changes } from "./page.js";
 import { onArrival, view } from "./view.js";
 
 /** @import { Message } from "./types.js" */
@@ -74,33 +75,35 @@ const mayPass = (failure) => !(failure instanceof Refusal) || failure.status >= 
 
 /**
  * follow asks again each time the broker ends the stream, at most once a second. A
- * watch of history goes on from its last message, and any other is then a sample.
+ * watch of history goes on from its last message, and the broker says whether that
+ * leaves a gap. Any other misses what is sent between its requests.
  * @param {AbortSignal} signal
  */
 async function follow(signal) {
   const asked = formRequest();
   const { last, since, epoch, ...live } = asked.headers;
-  let headers = asked.headers, note = "";
+  const resumes = last !== undefined || since !== undefined;
+  let headers = asked.headers, gaps = false;
+  const tell = () => report("good", `Watching ${asked.destination}${gaps ? "; with gaps" : ""}`);
   while (!signal.aborted) {
     const rested = sleep(1000);
     try {
       const response = await request("api/watch", { method: "POST", body: JSON.stringify({ ...asked, headers }), signal });
-      report("good", `Watching ${asked.destination}${note}`);
-      let newest = "";
+      tell();
       for await (const message of messages(response)) {
         watched.prepend(messageItem(message));
         if (watched.childElementCount > kept) watched.lastChild.remove();
-        if (message.headers.gap) note = "; with gaps";
-        newest = message.headers["message-id"];
+        if (resumes) headers = { ...live, since: message.headers["message-id"], epoch: response.headers.get("Xtomp-Epoch") ?? "" };
+        if (message.headers.gap && !gaps) {
+          gaps = true;
+          tell();
+        }
       }
-      if ("last" in headers || "since" in headers) headers = { ...live, since: newest };
-      else note = "; a sample, with gaps";
     } catch (failure) {
       if (signal.aborted || !mayPass(failure)) throw failure;
       report("warn", "Waiting for the broker to come back");
-      headers = live; // a broker that restarts may number its messages afresh
-      note = "; with gaps";
     }
+    gaps ||= !resumes;
     await rested;
   }
 }

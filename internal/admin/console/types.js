@@ -68,6 +68,7 @@
 /** @typedef {{id: string, destination: string, acknowledges: boolean, queue?: string, filter?: string}} Subscription */
 /** @typedef {{time: string, session: number, remote: string, user: string, reason: string, cause: string}} Close */
 /** @typedef {{headers: Record<string, string>, body?: string, body_base64?: string, truncated?: boolean}} Message */
+/** @typedef {Message & {due_seconds: number, period_seconds?: number, repeats?: number}} Scheduled */
 /** @typedef {Message & {time: string, session: number, user: string, command: string}} Frame */
 /** @typedef {{id: number, on: string, do: string, matched: number, hits: number}} Fault */
 
