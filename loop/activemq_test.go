@@ -138,6 +138,18 @@ func TestActiveMQNamesAreNoWayRoundTheRules(t *testing.T) {
 	nothingBefore(bob, "open")
 }
 
+func TestActiveMQKeepsOldClientsToTheirVersion(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeActiveMQ)
+	old := func(id string) *stomptest.Client { return b.Connect("accept-version:1.0", "client-id:"+id) }
+	refuses(t, old("a"), stomptest.Encode("NACK", "", "message-id:1"), "syntax", "1.1")
+	refuses(t, old("b"), stomptest.Subscribe("0", "a", "browser:true"), "syntax", "1.1")
+	refuses(t, old("c"), stomptest.Encode("UNSUBSCRIBE", "", "id:0", namedDurable), "syntax", "client-id")
+	c := old("s").Subscribe("0", "/topic/a", namedDurable)
+	c.Do("UNSUBSCRIBE", "id:0")
+	c.Do("UNSUBSCRIBE", "id:0", namedDurable)
+}
+
 func TestActiveMQRefusals(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, likeActiveMQ)
@@ -146,4 +158,8 @@ func TestActiveMQRefusals(t *testing.T) {
 	refuses(t, b.Connect(), stomptest.Send("a", "", "transformation:jms-map-json"), "syntax", "transformation")
 	refuses(t, b.Connect(), stomptest.Send("a", "", "priority:high"), "syntax", "priority")
 	refuses(t, b.Connect(), stomptest.Subscribe("0", "a.*", "browser:true"), "syntax", "wildcard")
+	for _, text := range []string{"NOT a = 1", "b AND NOT NOT (a) IS NULL", "NOT (NOT a LIKE 'x')"} {
+		refuses(t, b.Connect(), stomptest.Subscribe("0", "a", "selector:"+text), "syntax", "parentheses")
+	}
+	b.Connect().Subscribe("0", "a", "selector:NOT (a = 1) AND NOT b AND c NOT IN ('x')")
 }

@@ -52,6 +52,8 @@ type parser struct {
 	depth int // of nesting
 	fuzzy int // what counts toward MaxFuzzy
 	size  int // of the nodes
+
+	bareNot bool
 }
 
 func (p *parser) selector() *node {
@@ -87,13 +89,23 @@ func (p *parser) chain(keyword string, o op, operand func() *node) *node {
 
 func (p *parser) not() *node {
 	if p.token.symbol == "NOT" {
-		return p.negate(p.want(boolean, p.nested(p.not)))
+		return p.negate(p.want(boolean, p.nested(p.afterNot)))
 	}
-	return p.predicate()
+	return p.predicate(p.sum())
 }
 
-func (p *parser) predicate() *node {
+func (p *parser) afterNot() *node {
+	if p.token.symbol == "NOT" {
+		return p.not()
+	}
 	left := p.sum()
+	n := p.predicate(left)
+	p.bareNot = p.bareNot || n != left
+	return n
+}
+
+// predicate returns left itself if no operator follows it.
+func (p *parser) predicate(left *node) *node {
 	switch {
 	case p.accept("="):
 		return p.equal(left, p.sum())

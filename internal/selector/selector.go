@@ -36,6 +36,7 @@ type Selector struct {
 	root      *node
 	text, key string
 	size      int
+	bareNot   bool
 }
 
 // An Error says what is wrong with a selector, and where.
@@ -56,7 +57,7 @@ func Parse(text string) (*Selector, error) {
 	}
 	// The text is kept once whole, and at most once more in the literals.
 	size := int(unsafe.Sizeof(Selector{})) + 2*len(text) + len(p.key) + p.size
-	return &Selector{root: root, text: text, key: string(p.key), size: size}, nil
+	return &Selector{root: root, text: text, key: string(p.key), size: size, bareNot: p.bareNot}, nil
 }
 
 // String returns the text that was parsed.
@@ -68,6 +69,10 @@ func (s *Selector) Key() string { return s.key }
 
 // Size returns about how many bytes of memory the selector takes.
 func (s *Selector) Size() int { return s.size }
+
+// HasBareNot reports whether a NOT stands before a comparison with no parentheses,
+// as in NOT a = 1. Some parsers read that as (NOT a) = 1.
+func (s *Selector) HasBareNot() bool { return s.bareNot }
 
 // Match reports whether the selector is true of a message, and counts its
 // effort on the meter, which may be nil. It does not allocate.

@@ -10,19 +10,17 @@ import (
 
 var activeMQ = family{
 	directives: "dialect activemq; destination { name /topic/*; } destination { name /queue/*; min_delivery 1; priority on; }",
-	headers: []string{
-		"subscription", "destination", "redelivered", "priority", "expires", "timestamp?", "persistent", "browser",
-		"colour", "n", "scheduledJobId?", "AMQ_SCHEDULED_DELAY", "originalExpiration", "original-destination?",
-	},
+	opaque:     list("timestamp", "scheduledJobId", "original-destination"),
 	excused: func(m stomptest.Frame, header string) bool {
-		return header == "redelivered" && strings.HasPrefix(m.Get("destination"), "/topic/")
+		return header == "JMSXGroupID" || header == "dlqDeliveryFailureCause" ||
+			header == "redelivered" && strings.HasPrefix(m.Get("destination"), "/topic/")
 	},
 	begin: func(a *author) {
 		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/ActiveMQ.DLQ", "selector:script = '$'"))
 		a.usual = a.sometimes(2, "persistent:true")
 		if a.IntN(3) == 0 { // while the queues are empty
 			both := subscription{ack: a.ackMode(), queues: list(queueA, queueB)}
-			a.subscribe("a", a.oneOf("/queue/$.*", "/queue/$.>", queueA+","+queueB), both, a.sometimes(3, selectors...))
+			a.subscribe("a", a.oneOf("/queue/$.*", "/queue/$.>", queueA+","+queueB), both, a.sometimes(3, a.selector()))
 		}
 	},
 	next: (*author).activeMQStep,
@@ -33,12 +31,6 @@ const (
 	virtualTopic   = "/topic/VirtualTopic.$"
 	virtualQueue   = "/queue/Consumer.A.VirtualTopic.$"
 )
-
-var selectors = []string{
-	"selector:colour = 'red'", "selector:colour <> 'red'", "selector:n > 1", "selector:colour IS NULL OR n = 1",
-	"selector:NOT (colour LIKE 'r_d' AND n BETWEEN 2 AND 3)", "selector:JMSPriority >= 4", "selector:colour IN ('blue', 'green')",
-	"selector:JMSDeliveryMode = 'PERSISTENT'",
-}
 
 func (a *author) activeMQStep() {
 	client := a.oneOf(consumers...)
@@ -53,6 +45,8 @@ func (a *author) activeMQStep() {
 		a.do("", pause)
 	case s == nil:
 		a.activeMQSubscribe(client)
+	case n < 18 && s.queues != nil:
+		a.ackInTransaction(client, s.ack == "client")
 	case n < 24:
 		a.settle(client, "ACK", s.ack == "client")
 	case n < 29 && s.queues != nil:
@@ -75,16 +69,19 @@ func (a *author) activeMQSend(client string, headers ...string) {
 		expires = a.oneOf(expires, "expires:5")
 	}
 	a.do(client, "SEND", list("destination:"+to, "script:$"), headers, a.usual,
-		a.sometimes(2, "colour:red", "colour:blue"), a.sometimes(2, "n:1", "n:2", "n:3"),
+		a.sometimes(2, "colour:red", "colour:blue"), a.sometimes(2, "n:1", "n:2", "n:3", "n:-1", "n:2.5"), a.extras(),
 		a.sometimes(3, "priority:0", "priority:7", "priority:12"), a.sometimes(8, expires))
 }
 
 func (a *author) activeMQSubscribe(client string) {
 	s := subscription{ack: a.ackMode()}
-	selector := a.sometimes(3, selectors...)
+	selector := a.sometimes(3, a.selector())
 	topic := a.oneOf("/topic/$", "/topic/$", "/topic/$.*", "/topic/$.>", virtualTopic)
 	switch a.IntN(10) {
-	case 0, 1, 2, 3:
+	case 0:
+		s.queues, s.exclusive = list(queueB), true
+		a.subscribe(client, queueB, s, list("activemq.exclusive:true"))
+	case 1, 2, 3:
 		s.queues = list(a.oneOf(queueA, queueB, virtualQueue))
 		a.subscribe(client, s.queues[0], s, selector, a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2"))
 	case 4:
@@ -96,6 +93,6 @@ func (a *author) activeMQSubscribe(client string) {
 		a.subscribe(client, topic, subscription{ack: "auto"}, selector, a.sometimes(3, "activemq.noLocal:true"))
 	default:
 		s.queues, s.removal = list("durable "+client), list("activemq.subscriptionName:s")
-		a.subscribe(client, a.oneOf("/topic/$", topic), s, s.removal, a.sometimes(6, selectors...))
+		a.subscribe(client, a.oneOf("/topic/$", topic), s, s.removal, a.sometimes(6, a.selector()))
 	}
 }

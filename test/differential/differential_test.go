@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"xtomp/internal/stomptest"
 )
@@ -22,16 +23,16 @@ var (
 	seed     = flag.Uint64("seed", 1, "the seed of the first script")
 	scripts  = flag.Uint64("scripts", 50, "how many scripts to play")
 	length   = flag.Int("steps", 40, "the steps in each script")
+	quiet    = flag.Duration("quiet", 40*time.Millisecond, "how long nothing must come before a step is over")
 )
 
 // A family is one broker, and the way to write scripts for it.
 type family struct {
 	// directives make xtomp stand in for it.
 	directives string
-	// headers are those of a MESSAGE that are compared. Of one that ends in a
-	// question mark, only its presence is.
-	headers []string
-	// excused, if set, picks the headers that are known to differ on a message.
+	// opaque are the headers of a MESSAGE of which only the presence is compared.
+	opaque []string
+	// excused picks the headers that are known to differ on a message.
 	excused func(m stomptest.Frame, header string) bool
 	// words are the values of an ERROR's message that are compared.
 	words []string
@@ -48,10 +49,11 @@ func TestClientsSeeTheSame(t *testing.T) {
 	}
 	for s := *seed; s < *seed+*scripts; s++ {
 		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
-			tag := "t" + rand.Text()[:10]
-			ours := &stage{t: t, family: f, address: stomptest.Start(t, f.directives).Addr(), tag: tag}
-			theirs := &stage{t: t, family: f, address: *address, tag: tag}
-			var story []string
+			t.Parallel()
+			tag, version := "t"+rand.Text()[:10], []string{"1.2", "1.2", "1.1", "1.0"}[s%4]
+			ours := &stage{t: t, family: f, address: stomptest.Start(t, f.directives).Addr(), tag: tag, version: version}
+			theirs := &stage{t: t, family: f, address: *address, tag: tag, version: version}
+			story := []string{"in STOMP " + version}
 			for _, step := range write(f, s, *length) {
 				did, got := ours.play(step, 0)
 				_, want := theirs.play(step, len(got))

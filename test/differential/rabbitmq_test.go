@@ -5,11 +5,14 @@ package differential
 import (
 	"slices"
 	"strings"
+
+	"xtomp/internal/stomptest"
 )
 
 var rabbitMQ = family{
 	directives: "dialect rabbitmq;",
-	headers:    []string{"subscription", "destination", "redelivered", "priority", "expiration", "x-first-death-reason", "x-first-death-queue?"},
+	opaque:     list("x-first-death-queue"),
+	excused:    func(_ stomptest.Frame, header string) bool { return false },
 	words:      []string{"not_found", "precondition_failed", "resource_locked"},
 	begin: func(a *author) {
 		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/$.dead"))
@@ -50,6 +53,8 @@ func (a *author) rabbitMQStep() {
 		a.rabbitMQMistake()
 	case s == nil:
 		a.rabbitMQSubscribe(client)
+	case n < 18:
+		a.ackInTransaction(client, s.ack == "client")
 	case n < 23:
 		a.settle(client, "ACK", s.ack == "client")
 	case n < 30:
@@ -67,9 +72,9 @@ func (a *author) rabbitMQStep() {
 }
 
 func (a *author) rabbitMQSend(client string) {
-	to := a.oneOf(queueA, queueA, queueB, "/amq"+queueA, "/amq/queue/$.named", "/topic/$", "/topic/$", "/topic/$.a",
+	to := a.oneOf(queueA, queueA, queueB, "/amq"+queueA, "/amq/queue/$.named", "/amq/queue/$.passing", "/topic/$", "/topic/$", "/topic/$.a",
 		"/exchange/amq.topic/$.a.b", "/exchange/amq.direct/$.a", "/topic/$.*")
-	a.do(client, "SEND", list("destination:"+to), a.arguments[to],
+	a.do(client, "SEND", list("destination:"+to), a.arguments[to], a.extras(), a.sometimes(4, "persistent:true", "persistent:false"),
 		a.sometimes(2, "priority:0", "priority:3", "priority:9"), a.sometimes(10, "expiration:60000"))
 }
 
@@ -104,7 +109,10 @@ func (a *author) rabbitMQSubscribe(client string) {
 			s.removal = slices.Concat(durably, a.sometimes(2, "x-queue-name:$.lasting"))
 		}
 		a.subscribe(client, topic, s, durably, list("x-queue-name:$.lasting"), prefetch)
-	case 5, 6:
+	case 5:
+		s.queues = list("passing")
+		a.subscribe(client, "/queue/$.passing", s, list(a.oneOf("exclusive:true", "auto-delete:true", "durable:false")), prefetch)
+	case 6, 7:
 		s.removal = durably
 		a.subscribe(client, a.oneOf("/topic/$", "/topic/$", "/topic/$.*"), s, durably, prefetch)
 	default:

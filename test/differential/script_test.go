@@ -40,6 +40,8 @@ type subscription struct {
 	// queues are those that it takes from. No other subscription may, since
 	// brokers differ in whose turn it is.
 	queues []string
+	// exclusive lets it share them with others that are, since then the oldest gets everything.
+	exclusive bool
 	// removal has the headers of the UNSUBSCRIBE that deletes its queue.
 	removal []string
 }
@@ -72,12 +74,17 @@ func (a *author) do(client, command string, headers ...[]string) {
 	a.steps = append(a.steps, st)
 }
 
+// extras are headers that applications commonly add to a SEND.
+func (a *author) extras() []string {
+	return a.sometimes(2, "content-type:text/plain", "correlation-id:c1", "type:order", "reply-to:/queue/$.replies", "note:", "JMSXGroupID:g")
+}
+
 func list(headers ...string) []string { return headers }
 
 // subscribe does nothing if another subscription takes from the same queue.
 func (a *author) subscribe(client, destination string, s subscription, headers ...[]string) {
 	for _, other := range a.subs {
-		if slices.ContainsFunc(other.queues, func(q string) bool { return slices.Contains(s.queues, q) }) {
+		if (!s.exclusive || !other.exclusive) && slices.ContainsFunc(other.queues, func(q string) bool { return slices.Contains(s.queues, q) }) {
 			return
 		}
 	}
@@ -113,4 +120,11 @@ func (a *author) transact(send func(client string, headers ...string)) {
 	send("p", inTransaction)
 	send("p", inTransaction)
 	a.do("p", a.oneOf("COMMIT", "COMMIT", "ABORT"), list(inTransaction))
+}
+
+// ackInTransaction acknowledges a message in a transaction, which it then commits or aborts.
+func (a *author) ackInTransaction(client string, cumulative bool) {
+	a.do(client, "BEGIN", list(inTransaction))
+	a.settle(client, "ACK", cumulative, inTransaction)
+	a.do(client, a.oneOf("COMMIT", "ABORT"), list(inTransaction))
 }

@@ -13,19 +13,16 @@ import (
 	"xtomp/internal/stomptest"
 )
 
-const (
-	// quiet is how long nothing must come before a step is over. No frame says
-	// that a broker has no more to deliver, so this test has to go by the clock.
-	quiet = 40 * time.Millisecond
-	// patience is how long the real broker has to show as much as xtomp did.
-	patience = 3 * time.Second
-)
+// patience is how long the real broker has to show as much as xtomp did. No frame
+// says that a broker has no more to deliver, so this test has to go by the clock.
+const patience = 10 * time.Second
 
 // A stage plays a script to one broker.
 type stage struct {
 	t       *testing.T
 	family  family
 	address string
+	version string
 	// tag stands for the $ in a script, and keeps its names apart from those of other scripts.
 	tag     string
 	clients map[string]*client
@@ -34,7 +31,10 @@ type stage struct {
 
 type client struct {
 	*stomptest.Client
-	name string
+	name             string
+	subscribed, acks bool
+	// forgiven says that it has ended a subscription with ACKs, after which xtomp alone takes any ACK.
+	forgiven bool
 	// held are the messages that it has not acknowledged, and settled is the last one that it has.
 	held    []stomptest.Frame
 	settled *stomptest.Frame
@@ -60,22 +60,34 @@ func (s *stage) play(st step, expected int) (did string, sights []string) {
 	if st.command == "ACK" || st.command == "NACK" {
 		m := c.settle(st)
 		if m == nil {
-			return st.client + " has nothing to " + st.command, s.watch(nil, expected, quiet)
+			return st.client + " has nothing to " + st.command, s.watch(nil, expected, *quiet)
 		}
-		headers, did = append(headers, "id:"+m.Get("ack")), " of "+m.Body
+		if did = " of " + m.Body; s.version == "1.2" {
+			headers = append(headers, "id:"+m.Get("ack"))
+		} else {
+			headers = append(headers, "message-id:"+m.Get("message-id"), "subscription:"+m.Get("subscription"))
+		}
+	}
+	if st.command == "UNSUBSCRIBE" && !c.subscribed && len(headers) == 1 { // an ERROR has ended it
+		return st.client + " has no subscription", nil
 	}
 	var asker *client
-	if st.command != "SEND" || !slices.Contains(headers, inTransaction) { // RabbitMQ would answer only at COMMIT
+	if st.command != "SEND" && st.command != "ACK" || !slices.Contains(headers, inTransaction) { // RabbitMQ would answer only at COMMIT
 		asker, headers = c, append(headers, "receipt:r")
 	}
 	c.Write(strings.ReplaceAll(stomptest.Encode(st.command, st.body, headers...), "$", s.tag))
-	if st.command == "UNSUBSCRIBE" {
-		c.held, c.settled = nil, nil
+	switch st.command {
+	case "SUBSCRIBE":
+		c.subscribed = true
+		c.acks = slices.Contains(headers, "ack:client") || slices.Contains(headers, "ack:client-individual")
+	case "UNSUBSCRIBE":
+		c.forgiven = c.forgiven || c.acks
+		c.subscribed, c.held, c.settled = false, nil, nil
 	}
-	sights = s.watch(asker, expected, quiet)
+	sights = s.watch(asker, expected, *quiet)
 	if st.command == "DISCONNECT" {
 		s.drop(c)
-		sights = append(sights, s.watch(nil, expected-len(sights), 2*quiet)...)
+		sights = append(sights, s.watch(nil, expected-len(sights), 2**quiet)...)
 	}
 	return fmt.Sprintf("%s %s %s %s%s", st.client, st.command, strings.Join(st.headers, " "), st.body, did), sights
 }
@@ -85,7 +97,7 @@ func (s *stage) connect(name string) *client {
 		s.clients, s.events = map[string]*client{}, make(chan event, 4096)
 	}
 	c := &client{Client: stomptest.Dial(s.t, s.address), name: name}
-	c.Connect("host:"+*vhost, "login:"+*login, "passcode:"+*passcode, "client-id:"+s.tag+name)
+	c.Connect("accept-version:"+s.version, "host:"+*vhost, "login:"+*login, "passcode:"+*passcode, "client-id:"+s.tag+name)
 	s.clients[name] = c
 	go func() {
 		for {
@@ -122,7 +134,7 @@ func (c *client) settle(st step) *stomptest.Frame {
 	}
 	m := c.held[i]
 	c.held = slices.Delete(c.held, i, i+1)
-	if st.command == "ACK" {
+	if st.command == "ACK" && !c.forgiven {
 		c.settled = &m
 	}
 	return &m
@@ -147,9 +159,12 @@ func (s *stage) watch(asker *client, expected int, wait time.Duration) (sights [
 			if e.Command != "RECEIPT" {
 				seen = append(seen, e)
 			}
+			if e.Command == "ERROR" {
+				s.t.Logf("%s told %s: %s %.300s", s.address, e.from.name, e.Get("message"), e.Body)
+			}
 			if e.Command == "ERROR" || e.Command == "" {
 				s.drop(e.from) // as xtomp does, whether or not the other would
-				wait = max(wait, 3*quiet)
+				wait = max(wait, 3**quiet)
 			}
 		case <-time.After(timeout):
 			return s.describe(seen, asker != nil)
@@ -165,8 +180,8 @@ func (s *stage) describe(seen []event, unanswered bool) (sights []string) {
 	for _, e := range seen {
 		sight := []string{e.from.name, cmp.Or(e.Command, "closed")}
 		if e.Command == "MESSAGE" {
-			sight = append(append(sight, e.Body), s.family.compared(e.Frame)...)
-			if _, acks := e.Lookup("ack"); acks {
+			sight = append(append(sight, e.Body), s.compared(e.Frame)...)
+			if e.from.acks {
 				e.from.held = append(e.from.held, e.Frame)
 			}
 		} else if slices.Contains(s.family.words, e.Get("message")) {
@@ -180,16 +195,20 @@ func (s *stage) describe(seen []event, unanswered bool) (sights []string) {
 	return sights
 }
 
-func (f family) compared(m stomptest.Frame) (headers []string) {
-	for _, header := range f.headers {
-		name, presenceOnly := strings.CutSuffix(header, "?")
-		switch value, present := m.Lookup(name); {
-		case !present || f.excused != nil && f.excused(m, name):
-		case presenceOnly:
+// added are the headers that xtomp may add where the real brokers do not.
+var added = list("content-length", "delivery-count", "dead-reason")
+
+// compared returns a message's headers, sorted. Of a repeated one only the first counts.
+func (s *stage) compared(m stomptest.Frame) (headers []string) {
+	for _, header := range m.Headers {
+		switch name, _, _ := strings.Cut(header, ":"); {
+		case slices.Contains(added, name) || name == "ack" && s.version != "1.2" || s.family.excused(m, name):
+		case name == "message-id" || name == "ack" || slices.Contains(s.family.opaque, name):
 			headers = append(headers, name)
 		default:
-			headers = append(headers, name+":"+value)
+			headers = append(headers, name+":"+m.Get(name))
 		}
 	}
-	return headers
+	slices.Sort(headers)
+	return slices.Compact(headers)
 }

@@ -54,6 +54,14 @@ func Of(s *route.Settings) Dialect {
 	}
 }
 
+// CheckNack refuses a NACK in a version that has none, if the other broker would.
+func (d *Dialect) CheckNack(v frame.Version) *limits.Error {
+	if d.mode == activeMQ && v == frame.V10 {
+		return limits.Syntax.Errorf("ActiveMQ takes NACK only in STOMP 1.1 and 1.2; offer one in accept-version")
+	}
+	return nil
+}
+
 // Requeues reports whether a NACK returns its message to the queue.
 func (d *Dialect) Requeues(nack *frame.Frame) bool {
 	requeue, _ := nack.Get("requeue")

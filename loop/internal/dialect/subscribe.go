@@ -21,7 +21,8 @@ type Subscriber struct {
 	// ClientID is from its CONNECT, and ID is the subscription's.
 	ClientID, ID string
 	// Acks says that it will acknowledge its messages.
-	Acks bool
+	Acks    bool
+	Version frame.Version
 }
 
 // A Source is one place that a SUBSCRIBE takes messages from, and how.
@@ -54,6 +55,9 @@ func (d *Dialect) Subscribe(all []Source, f *frame.Frame, written string, who Su
 	if err != nil {
 		return all, err
 	}
+	if options.Browse && who.Version == frame.V10 {
+		r.refuse("browser", "ActiveMQ takes it only in STOMP 1.1 and 1.2; offer one in accept-version")
+	}
 	if len(parts) > 1 {
 		const why = "it needs one destination, not a composite"
 		r.refuse("activemq.subscriptionName", why)
@@ -79,6 +83,8 @@ func (r *reader) selector() *selector.Selector {
 	s, err := selector.Parse(string(text))
 	if err != nil {
 		r.fail(limits.Syntax, "the selector is faulty: %v", err)
+	} else if r.mode == activeMQ && s.HasBareNot() {
+		r.fail(limits.Syntax, "ActiveMQ reads the selector NOT a = 1 as (NOT a) = 1; put the comparison after NOT in parentheses")
 	}
 	return s
 }
@@ -215,6 +221,9 @@ func (d *Dialect) Unsubscribe(f *frame.Frame, who Subscriber, live bool, fed str
 	r := reader{Dialect: d, frame: f}
 	if subscription, present := r.name("activemq.subscriptionName"); present {
 		queue := r.durableName(who, subscription)
+		if r.mode == activeMQ && who.Version == frame.V10 && subscription != who.ClientID {
+			r.fail(limits.Syntax, "in STOMP 1.0, ActiveMQ removes a subscription only if its name is also the client-id")
+		}
 		return Removal{Queue: queue, Detached: true}, r.err
 	}
 	if !r.durable() {

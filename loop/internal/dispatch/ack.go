@@ -28,17 +28,20 @@ func (c *Conn) ack(f *frame.Frame, tx *transaction.Transaction) *limits.Error {
 	}
 	id, ok := frame.Number(name)
 	a := heldAck{kind: mail.Ack, owed: c.d.intent.Dialect.Foreign && c.acksAreChecked(), seq: c.seq, id: uint64(id)}
+	if f.Command == frame.Nack {
+		if err := c.d.intent.Dialect.CheckNack(c.out.Version); err != nil {
+			return err
+		}
+		a.kind = mail.Nack
+		if !c.d.intent.Dialect.Requeues(f) {
+			a.kind = mail.Reject
+		}
+	}
 	if !ok || len(c.out.Subs.AckOwners()) == 0 { // it names no message that the connection holds
 		if a.owed {
 			return c.d.intent.Dialect.NotOwed(string(name))
 		}
 		return nil
-	}
-	if f.Command == frame.Nack {
-		a.kind = mail.Nack
-		if !c.d.intent.Dialect.Requeues(f) {
-			a.kind = mail.Reject
-		}
 	}
 	if tx != nil {
 		tx.Acknowledge(transaction.Ack{Kind: a.kind, ID: a.id})

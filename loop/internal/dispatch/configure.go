@@ -64,7 +64,7 @@ func (c *Conn) checkSubscriptions() *limits.Error {
 }
 
 func (c *Conn) client() intent.Client {
-	client := intent.Client{Client: route.Client{Identity: c.identity, Web: c.out.Web}, Session: c.id, Seq: c.seq}
+	client := intent.Client{Client: route.Client{Identity: c.identity, Web: c.out.Web}, Session: c.id, Seq: c.seq, Version: c.out.Version}
 	if c.extra != nil {
 		client.ClientID = c.extra.names.ClientID()
 	}

@@ -7,6 +7,7 @@ package intent
 import (
 	"sync/atomic"
 
+	"xtomp/frame"
 	"xtomp/internal/work"
 	"xtomp/limits"
 	"xtomp/loop/internal/dialect"
@@ -37,10 +38,11 @@ type Client struct {
 	Seq uint64
 	// ClientID is the client-id of its CONNECT, under compat.
 	ClientID string
+	Version  frame.Version
 }
 
 func (c Client) subscriber(id string) dialect.Subscriber {
-	return dialect.Subscriber{Session: c.Session, Seq: c.Seq, ClientID: c.ClientID, ID: id}
+	return dialect.Subscriber{Session: c.Session, Seq: c.Seq, ClientID: c.ClientID, ID: id, Version: c.Version}
 }
 
 // adopt makes a declaration the client's, if it has the right to send what that can cause to be sent.
