@@ -29,7 +29,7 @@ func (t *Table) giveUp(d *destination, m *Message, why reason) {
 		t.Counts.Expired++
 	}
 	to := d.rule.DeadLetter
-	if t.Bury == nil && (to == "" || m.Dead) || d.gone {
+	if t.Bury == nil && (to == "" || m.Dead) || d.gone || !t.mayDivert(d) {
 		t.Counts.Discarded++
 		return
 	}

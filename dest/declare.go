@@ -19,7 +19,7 @@ type Declaration struct {
 	// rule for this topic or pattern. If Name has a rule too, the stricter limits hold.
 	Like string
 	// Arguments are fixed by the queue's first declaration. Later ones must agree,
-	// unless their connection has lately made one that did.
+	// unless they add no feed and their connection has lately made one that did.
 	Arguments Arguments
 	// Feed, if set, is added to what feeds the queue.
 	Feed *Feed
@@ -129,7 +129,7 @@ func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Erro
 		return limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
 	case have.Sole && d.subscribers > 0:
 		return limits.Blocked.Errorf("%q already has its subscriber", d.name)
-	case want.Connection != 0 && slices.Contains(have.agreed[:], want.Connection):
+	case want.Feed == nil && want.Connection != 0 && slices.Contains(have.agreed[:], want.Connection):
 	case want.Arguments != have.Arguments:
 		return limits.Mismatch.Errorf("%q exists with other arguments, which its first use fixed", d.name)
 	default:
@@ -171,6 +171,8 @@ func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *l
 		return nil, limits.Syntax.Errorf("%q is a topic or is shared, so it cannot be a queue with arguments or a feed", want.Name)
 	case d != nil && want.Exclusive && d.subscribers+d.depth > 0:
 		return nil, limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
+	case d != nil && d.depth > 0 && want.Arguments != (Arguments{Other: want.Arguments.Other}):
+		return nil, limits.Mismatch.Errorf("%q has messages already, and no arguments", d.name)
 	case d != nil && d.subscribers+d.depth > 0: // what others have there is not the newcomer's to keep or delete
 		have.Private, have.AutoDelete = false, false
 	}

@@ -110,11 +110,11 @@ func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
 	return err
 }
 
-// replacesViewer reports whether a pattern is to show its queue what a newcomer may
+// replacesViewer reports whether a feed is to show its queue what a newcomer may
 // read: if that could be more than before, or if the queue's owner has come back.
 func (t *Table) replacesViewer(f *Feed, old *feed) bool {
 	returned := old.queue.declared.Private && old.queue.subscribers == 0
-	return f.Pattern && f.Viewer != old.Viewer && (returned || !t.mayRead(old.Viewer, old.Topic))
+	return f.Viewer != old.Viewer && (returned || !t.mayRead(old.Viewer, old.Topic))
 }
 
 // screened reports whether the consumer's right to each message must be checked. A user
@@ -126,6 +126,13 @@ func (c *Consumer) screened() bool {
 func (t *Table) mayBeGiven(s *seat, m *Message) bool {
 	name, _ := m.Header("destination")
 	return string(name) == s.partition.of.name || t.mayRead(s.consumer.Viewer, string(name))
+}
+
+// mayDivert reports whether a queue's dead letters may go where its declaration says. They
+// may not once the right to a topic that feeds it is gone. A pattern is checked on the way in.
+func (t *Table) mayDivert(d *destination) bool {
+	return d.declared == nil || d.declared.Arguments.DeadLetter == "" ||
+		!slices.ContainsFunc(d.declared.feeds, func(f *feed) bool { return !f.Pattern && f.Viewer != nil && !t.mayRead(f.Viewer, f.Topic) })
 }
 
 // feed returns the feed that the consumer asked for, or nil.

@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"slices"
 	"testing"
 
 	"xtomp/internal/stomptest"
@@ -150,6 +151,38 @@ func TestRabbitMQNamesAreNoWayRoundTheRules(t *testing.T) {
 	expectAccess(b.Connect(as("bob")...), divert, false)
 	expectAccess(b.Connect(as("ann")...), divert, true)
 	expectAccess(b.Connect(as("bob")...), divert, true)
+}
+
+func TestRabbitMQEachFeedMustGiveTheArguments(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ+"read *; write /topic/* /queue/open*;")
+	c := b.Connect().Subscribe("0", "/topic/open", "x-queue-name:open.q", "x-dead-letter-exchange:")
+	// Its dead letters would keep their key, and so reach /queue/secret.
+	refuses(t, c, stomptest.Subscribe("1", "/topic/secret", "x-queue-name:open.q"), "precondition_failed", "/queue/open.q")
+}
+
+func TestRabbitMQArgumentsCannotEmptyAQueueThatHasNone(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "dialect rabbitmq; destination { name /queue/*; min_delivery 1; } destination { name /queue/a; min_delivery 1; dead_letter /queue/dead; }")
+	c := b.Connect().Subscribe("0", "a", individually)
+	c.Send("a", "evidence")
+	c.Do("NACK", ackOf(c.Message("evidence")), "requeue:false")
+	c.Sync()
+	refuses(t, b.Connect(), stomptest.Send("dead", "", "x-max-length:0"), "precondition_failed", "/queue/dead")
+	holdsOnly(b, "dead", "evidence")
+}
+
+func TestRabbitMQDeadLettersEndWithTheRightToRead(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ+"read *; write *;")
+	leave(b.Connect().Subscribe("0", "/topic/a", slices.Concat(durably, deadLettersTo("mine"), []string{"x-max-length:0"})...))
+	c := b.Connect().Subscribe("0", "mine")
+	c.Send("/topic/a", "allowed")
+	c.Message("allowed")
+	stomptest.Must(t, b.Reload(stomptest.Config(t, likeRabbitMQ+"read /queue/*; write *;")))
+	c.Send("/topic/a", "no longer allowed")
+	c.Sync()
+	nothingBefore(c, "mine")
 }
 
 func TestRabbitMQRefusals(t *testing.T) {
