@@ -120,6 +120,7 @@ type RecordedFrame struct {
 
 // Frames returns what the record directive has kept, oldest first. It picks those
 // with this command and a destination that matches this glob. Either may be empty.
+// CONNECT covers STOMP, and under a dialect the glob is also tried on what a name resolves to.
 func (b *Broker) Frames(command, destination string) (found []RecordedFrame, err error) {
 	if b.faults == nil || !b.faults.Recorder.On() {
 		return nil, errRecordOff

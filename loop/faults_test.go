@@ -208,6 +208,52 @@ func TestAFaultOnAckKnowsTheMessagesDestination(t *testing.T) {
 	other.Message("new")
 }
 
+func TestAFaultKnowsEachDestinationThatASubscriptionGathers(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, compatTopicsAndQueues+"faults on; record 100; fault { on deliver; destination /topic/b; do duplicate; }")
+	leave(b.Connect().Subscribe("0", "/topic/*", durably...))
+	publisher := b.Connect()
+	for _, name := range []string{"a", "b", "c"} {
+		publisher.Send("/topic/"+name, name)
+	}
+	c := b.Connect().Subscribe("0", "/topic/*", append(durably, individually)...)
+	c.Do("ACK", ackOf(c.Messages("a", "b", "b", "c")[3]))
+	if acks, err := b.Frames("ACK", "/topic/c"); len(acks) != 1 {
+		t.Errorf("found %v (error: %v)", acks, err)
+	}
+}
+
+func TestAFaultKnowsADestinationByAnyName(t *testing.T) {
+	t.Parallel()
+	for dialect, names := range map[string][]string{likeActiveMQ: {"a", "/topic/t,/queue/a"}, likeRabbitMQ: {"a", "/amq/queue/a"}} {
+		b := stomptest.Start(t, dialect+"faults on; record 100; fault { on send; destination /queue/a; do error; }")
+		for _, name := range names {
+			refuses(t, b.Connect(), stomptest.Send(name, ""), "general", "fault 1")
+		}
+		if frames, err := b.Frames("SEND", "/queue/a"); len(frames) != len(names) {
+			t.Errorf("found %v (error: %v)", frames, err)
+		}
+	}
+}
+
+func TestADuplicateIsTheFrameThatTheClientSent(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, likeActiveMQ+"faults on; fault { on send; times 1; do duplicate; }").Connect().Subscribe("0", "a")
+	c.Send("a", "in an hour", "AMQ_SCHEDULED_DELAY:3600000")
+	nothingBefore(c, "a")
+}
+
+func TestTheRecordLeavesOutATokenByAnyName(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeActiveMQ+"faults on; record 9; jwt { secret 0123456789abcdef0123456789abcdef; } login a; passcode b;")
+	c := b.Connect("login:a", "passcode:b")
+	c.Write(stomptest.Send("/xtomp/token,", "hidden"))
+	c.Next("ERROR")
+	if frames, err := b.Frames("SEND", ""); len(frames) != 1 || len(frames[0].Body) > 0 {
+		t.Errorf("recorded %v (error: %v)", frames, err)
+	}
+}
+
 func TestANewRuleHitsAClientThatWasSpared(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, "faults on; fault { on send; destination memq; after 1; do error; }")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"xtomp/internal/auth"
+	"xtomp/loop"
 )
 
 // A Frame is one that a client sent.
@@ -26,23 +26,28 @@ func (f Frame) String() string { return fmt.Sprintf("%s %.80q %.200q", f.Command
 // Frames returns the frames that clients have sent so far, oldest first, those
 // that a fault hit included. It picks the ones with this command, and with a
 // destination that matches this glob. Either may be empty. A STOMP frame counts as a CONNECT.
-func (b *Broker) Frames(command, destination string) []Frame {
+// Under a dialect "/queue/jobs" also finds the frames that call it "jobs", or by any other name.
+func (b *Broker) Frames(command, destination string) (frames []Frame) {
 	b.t.Helper()
-	recorded, err := b.running.Frames("", destination)
-	b.must(err)
-	glob := auth.NewGlob(destination)
-	frames := slices.DeleteFunc(slices.Clone(b.earlier), func(f Frame) bool { return !glob.Match(f.Destination, "") })
-	for _, r := range recorded {
-		f := Frame{Command: string(r.Command), Destination: r.Destination, Headers: map[string]string{}, Body: string(r.Body)}
-		for _, h := range slices.Backward(r.Headers) {
-			f.Headers[string(h.Name)] = string(h.Value)
+	for _, broker := range append(slices.Clip(b.stopped), b.running) {
+		recorded, err := broker.Frames(strings.ToUpper(command), destination)
+		b.must(err)
+		for _, r := range recorded {
+			frames = append(frames, frameOf(r))
 		}
-		if f.Command == "STOMP" {
-			f.Command = "CONNECT"
-		}
-		frames = append(frames, f)
 	}
-	return slices.DeleteFunc(frames, func(f Frame) bool { return command != "" && !strings.EqualFold(f.Command, command) })
+	return frames
+}
+
+func frameOf(r loop.RecordedFrame) Frame {
+	f := Frame{Command: string(r.Command), Destination: r.Destination, Headers: map[string]string{}, Body: string(r.Body)}
+	for _, h := range slices.Backward(r.Headers) {
+		f.Headers[string(h.Name)] = string(h.Value)
+	}
+	if f.Command == "STOMP" {
+		f.Command = "CONNECT"
+	}
+	return f
 }
 
 // Await is [Broker.Frames], but first waits until there are at least n and they

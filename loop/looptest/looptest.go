@@ -38,7 +38,7 @@ type Broker struct {
 	running   *loop.Broker
 	rig       startup.Rig
 	skew      time.Duration
-	earlier   []Frame // recorded before the last restart
+	stopped   []*loop.Broker // by restarts, and kept for their records
 }
 
 // Start starts a broker that logs to the test and stops when it ends. The
@@ -111,7 +111,7 @@ func (b *Broker) Restart() {
 		b.config.Listen[i].Address = addr.String()
 	}
 	b.running.Stop()
-	b.earlier = b.Frames("", "")
+	b.stopped = append(b.stopped, b.running)
 	active, err := b.running.Faults()
 	b.must(err)
 	b.config.FaultRules = nil

@@ -20,8 +20,8 @@ type Screen interface {
 	// Admit judges a frame from the client, or refuses it. Until Handled is
 	// called, each further call is for that same frame.
 	Admit(*frame.Frame) (Verdict, *limits.Error)
-	// Handled ends the frame, unless it asks for it to be handled again.
-	Handled() (again bool)
+	// Handled ends the frame, or under [Twice] its copy.
+	Handled()
 	// Beats returns how many heart-beats to send for one that is due.
 	Beats() int
 }
@@ -36,6 +36,7 @@ const (
 	Wait                       // it and those behind it wait for [Conn.Retry]
 	Drop                       // it has no effect and no receipt
 	Unreceipted                // it has its effect and no receipt
+	Twice                      // a copy of it is handled, and then it is judged again
 )
 
 // SetScreen must come before any input.
@@ -57,14 +58,16 @@ func (c *Conn) handleScreened(f *frame.Frame, has *intent.Options) *limits.Error
 		return c.handle(f, *has)
 	case Wait:
 		return errWait
+	case Twice:
+		err = c.handle(f.Clone(), *has) // handling edits the headers
 	case Pass, Unreceipted:
 		err = c.handle(f, *has)
 	}
 	if err != nil {
 		return err
 	}
-	again := screen.Handled()
-	if again {
+	screen.Handled()
+	if verdict == Twice {
 		c.poke()
 		return errWait
 	}
@@ -111,6 +114,19 @@ func (c *Conn) Withhold(sub *output.Subscription, id uint64) {
 		s := sub.Progress.Local.(*fanout.Subscription)
 		s.Tell(mail.Withheld{Consumer: s.Consumer, ID: id})
 	}
+}
+
+// Resolve returns the names that a dialect makes of a frame's destination, or nil if it makes none.
+func (d *Dispatcher) Resolve(command frame.Command, written string) (resolved []string) {
+	dialect := &d.intent.Dialect
+	if !dialect.Foreign || written == "" || len(written) > limits.NameCeiling {
+		return nil
+	}
+	parts, _ := dialect.Names(command, written) // a faulty name is refused when its frame is handled
+	for _, part := range parts {
+		resolved = append(resolved, dialect.Shown(part.Native))
+	}
+	return resolved
 }
 
 // Clock reads the loop's clock, which is that of [output.Run.Queued].

@@ -83,7 +83,7 @@ type Socket interface {
 
 // A Screen has a say in what is written. Only a broker with faults on has any.
 type Screen interface {
-	// Expect is told of messages that the client is to acknowledge.
+	// Expect is told of messages of one destination that the client is to acknowledge.
 	Expect([]dest.Message)
 	// WriteOutput takes the place of [output.Writer.Write].
 	WriteOutput(*output.Writer, *output.Queue) (int, error)

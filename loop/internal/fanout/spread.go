@@ -220,7 +220,9 @@ func (s *Subscription) Deliver(msgs []dest.Message) {
 // showScreen comes before a run is added to the output of a connection with a screen.
 func (o *Outlet) showScreen(r *output.Run, s *output.Subscription) {
 	r.Queued = o.loop.Now
-	if s.Acks && len(r.Messages()) > 0 {
-		o.extra.screen.Expect(r.Messages())
+	if s.Acks {
+		for msgs := range r.ByDestination(s, r.Messages()) {
+			o.extra.screen.Expect(msgs)
+		}
 	}
 }

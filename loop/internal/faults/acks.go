@@ -26,7 +26,7 @@ const maxSpans = 8192
 
 // Expect implements [dispatch.Screen].
 func (e *Edge) Expect(msgs []dest.Message) {
-	x, destination := &e.acks, e.destinationOf(&msgs[0])
+	x, destination := &e.acks, e.destinationOf(&msgs[0]).written
 	if x.usual == "" {
 		x.usual = destination
 	}

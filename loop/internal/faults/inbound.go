@@ -30,7 +30,8 @@ type inbound struct {
 	// The frame at hand.
 	judged, waiting bool
 	plan            plan
-	destination     string
+	destination     name
+	namedBy         frame.Command // which affects what a name means
 	due             time.Duration
 	free            time.Duration // when a throttle has passed all frames so far
 }
@@ -144,7 +145,7 @@ func (e *Edge) Admit(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 		e.noteDestination(f)
 	}
 	if ruled {
-		in.plan = e.layer.Rules.plan(on, in.destination, e.user())
+		in.plan = e.layer.Rules.plan(on, &in.destination, e.user())
 	}
 	if !in.plan.matched && !recording {
 		return dispatch.Ignore, nil
@@ -172,6 +173,8 @@ func (e *Edge) carryOut(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 	switch rule := in.plan.rule; in.plan.effect() {
 	case "drop":
 		return dispatch.Drop, nil
+	case "duplicate":
+		return dispatch.Twice, nil
 	case "lose_receipt":
 		return dispatch.Unreceipted, nil
 	case "error":
@@ -188,26 +191,28 @@ func (e *Edge) carryOut(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 }
 
 // Handled implements [dispatch.Screen].
-func (e *Edge) Handled() (again bool) {
+func (e *Edge) Handled() {
 	in := &e.in
-	again = in.plan.effect() == "duplicate"
-	in.judged, in.plan = again, plan{}
-	return again
+	in.judged, in.plan = in.plan.effect() == "duplicate", plan{}
 }
 
 // noteDestination allocates nothing for a client that keeps to one.
 func (e *Edge) noteDestination(f *frame.Frame) {
 	if f.Command == frame.Ack || f.Command == frame.Nack {
-		e.in.destination = e.acks.destinationOf(f)
-	} else if name, _ := f.Get("destination"); string(name) != e.in.destination {
-		e.in.destination = string(name)
+		e.in.destination, e.in.namedBy = name{written: e.acks.destinationOf(f)}, f.Command
+		return
+	}
+	written, _ := f.Get("destination")
+	if in := &e.in; string(written) != in.destination.written || f.Command != in.namedBy {
+		in.destination, in.namedBy = name{written: string(written)}, f.Command
+		in.destination.resolved = e.loop.Resolve(f.Command, in.destination.written)
 	}
 }
 
 func (e *Edge) record(f *frame.Frame) {
 	if r := &e.layer.Recorder; r.On() {
 		at := e.loop.TimeAt(max(e.in.arrived, e.in.due))
-		r.add(entry{time: at, session: e.conn.Session(), user: e.user(), destination: e.in.destination}, f)
+		r.add(&entry{time: at, session: e.conn.Session(), user: e.user(), destination: e.in.destination}, f)
 	}
 }
 

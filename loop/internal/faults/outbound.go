@@ -17,7 +17,7 @@ import (
 // outbound is the state of the frames that go to the client.
 type outbound struct {
 	singly      int    // how many more frames to write one at a time
-	destination string // the last that was looked at
+	destination name   // the last that was looked at
 	copy        []byte // a duplicate, or half a frame, which goes before anything else
 	halve       *Rule  // truncates the next frame, whatever it is
 	quietUntil  time.Duration
@@ -71,8 +71,8 @@ func (e *Edge) watches(q *output.Queue) bool {
 	if out.singly == 0 {
 		user := e.user()
 		out.singly = q.Through(func(m *dest.Message) bool {
-			name := e.destinationOf(m)
-			return slices.ContainsFunc(rules, func(r *Rule) bool { return r.matches(name, user) })
+			destination := e.destinationOf(m)
+			return slices.ContainsFunc(rules, func(r *Rule) bool { return r.matches(destination, user) })
 		})
 	}
 	if out.singly == 0 {
@@ -183,7 +183,7 @@ func (r rationed) Write(pieces [][]byte) (int, error) {
 
 // Beats implements [dispatch.Screen].
 func (e *Edge) Beats() int {
-	p := e.layer.Rules.plan(onHeartBeat, "", e.user())
+	p := e.layer.Rules.plan(onHeartBeat, &name{}, e.user())
 	if wait := p.delay + p.transit(len("\n")); wait > 0 {
 		e.out.quietUntil = e.loop.Clock() + wait
 	}
@@ -201,9 +201,9 @@ func (e *Edge) Beats() int {
 }
 
 // destinationOf allocates nothing while a client's messages keep to one.
-func (e *Edge) destinationOf(m *dest.Message) string {
-	if name := output.DestinationOf(m); string(name) != e.out.destination {
-		e.out.destination = string(name)
+func (e *Edge) destinationOf(m *dest.Message) *name {
+	if written := output.DestinationOf(m); string(written) != e.out.destination.written {
+		e.out.destination.written = string(written)
 	}
-	return e.out.destination
+	return &e.out.destination
 }

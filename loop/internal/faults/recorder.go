@@ -24,27 +24,29 @@ type Record struct {
 	frame.Frame
 }
 
-// An entry is a record as it is kept. Its frame is in wire form, which is one
-// allocation, and is reused when the entry gives way to a new one.
+// An entry is a record as it is kept, with its frame in wire form. It never
+// changes, so readers need the lock only to list the entries.
 type entry struct {
-	time              time.Time
-	session           uint64
-	user, destination string
-	command           frame.Command
-	wire              []byte
+	time        time.Time
+	session     uint64
+	user        string
+	destination name
+	command     frame.Command
+	wire        []byte
 }
 
-func (e *entry) cost() int { return int(unsafe.Sizeof(*e)) + cap(e.wire) + len(e.destination) }
+func (e *entry) cost() int {
+	return int(unsafe.Sizeof(*e)) + cap(e.wire) + len(e.user) + e.destination.size()
+}
 
 // A Recorder keeps the last frames that clients sent. It is safe for concurrent use.
 type Recorder struct {
 	limit atomic.Int64 // of frames; 0 is off
 
 	mu      sync.Mutex
-	entries fifo.Queue[entry]
+	entries fifo.Queue[*entry]
 	budget  *limits.Budget
 	account memory.Account
-	safe    frame.Frame   // the frame being recorded, less its secrets
 	grew    chan struct{} // closed at the next frame, if anyone waits for that
 }
 
@@ -78,73 +80,67 @@ func (r *Recorder) trim(frames int) {
 	}
 }
 
-func (r *Recorder) add(e entry, f *frame.Frame) {
+func (r *Recorder) add(e *entry, f *frame.Frame) {
+	e.command, e.wire = f.Command, withoutSecrets(f, &e.destination)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	limit, freed := int(r.limit.Load()), 0
-	if n := r.entries.Len(); n > 0 && n >= limit {
-		oldest := r.entries.Pop()
-		if freed = oldest.cost(); cap(oldest.wire) <= 2*len(f.Body)+1024 {
-			e.wire = oldest.wire[:0]
-		}
-	}
-	e.command, e.wire = f.Command, r.withoutSecrets(f, e.destination).Append(e.wire, frame.V12)
-	clear(r.safe.Headers)
-	r.safe.Body = nil
 	r.entries.Push(e)
-	r.account.Add(e.cost() - freed)
-	r.trim(limit)
+	r.account.Add(e.cost())
+	r.trim(int(r.limit.Load()))
 	if r.grew != nil {
 		close(r.grew)
 		r.grew = nil
 	}
 }
 
-// withoutSecrets leaves out passcodes and tokens. The result is always a SEND,
-// whose escapes can carry any header.
-func (r *Recorder) withoutSecrets(f *frame.Frame, destination string) *frame.Frame {
-	r.safe = frame.Frame{Command: frame.Send, Headers: r.safe.Headers[:0], Body: f.Body}
+var tokenName = auth.NewGlob("/xtomp/token")
+
+// withoutSecrets returns a frame's headers and body in wire form, less passcodes and tokens.
+func withoutSecrets(f *frame.Frame, destination *name) []byte {
+	wire := append(make([]byte, 0, sizeOf(f)), '\n')
 	for _, h := range f.Headers {
 		if !bytes.EqualFold(h.Name, []byte("passcode")) && !bytes.EqualFold(h.Name, []byte("authorization")) {
-			r.safe.Headers = append(r.safe.Headers, h)
+			wire = h.Append(wire, frame.V12)
 		}
 	}
-	if destination == "/xtomp/token" {
-		r.safe.Body = nil
+	wire = append(wire, '\n')
+	if destination.matches(tokenName, "") {
+		return wire
 	}
-	return &r.safe
+	return append(wire, f.Body...)
 }
 
 // record undoes the wire form. It trusts no content-length, since the body may have been left out.
 func (e *entry) record() Record {
-	head, body, _ := bytes.Cut(e.wire, []byte("\n\n"))
-	f := frame.Frame{Command: e.command, Body: body[:len(body)-1]}
+	head, body, _ := bytes.Cut(bytes.Clone(e.wire), []byte("\n\n"))
+	f := frame.Frame{Command: e.command, Body: body}
 	for _, line := range bytes.Split(head, []byte("\n"))[1:] {
 		f.Headers = append(f.Headers, frame.ParseHeader(line))
 	}
-	return Record{e.time, e.session, e.user, e.destination, f}
+	return Record{e.time, e.session, e.user, e.destination.written, f}
 }
 
 // Frames returns those with this command, and a destination that matches this
-// glob, oldest first. An empty one matches all.
-func (r *Recorder) Frames(command frame.Command, destination string) []Record {
+// glob, oldest first. An empty one matches all, and CONNECT covers STOMP.
+func (r *Recorder) Frames(command frame.Command, destination string) (records []Record) {
 	glob := auth.NewGlob(destination)
-	// Loops wait for the lock, so under it the entries are only copied.
-	r.mu.Lock()
-	var found []entry
-	for i := range r.entries.Len() {
-		if e := *r.entries.At(i); (command == "" || e.command == command) && glob.Match(e.destination, e.user) {
-			e.wire = bytes.Clone(e.wire)
-			found = append(found, e)
+	for _, e := range r.list() {
+		wanted := command == "" || command == e.command || command == frame.Connect && e.command == frame.Stomp
+		if wanted && e.destination.matches(glob, e.user) {
+			records = append(records, e.record())
 		}
 	}
-	r.mu.Unlock()
-
-	records := make([]Record, len(found))
-	for i := range found {
-		records[i] = found[i].record()
-	}
 	return records
+}
+
+func (r *Recorder) list() []*entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := make([]*entry, r.entries.Len())
+	for i := range all {
+		all[i] = *r.entries.At(i)
+	}
+	return all
 }
 
 // Grew returns a channel that is closed when the next frame is recorded.

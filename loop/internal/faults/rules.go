@@ -55,8 +55,8 @@ func (r *Rule) Counts() (matched, hits uint64) {
 	return r.matched, r.hits
 }
 
-func (r *Rule) matches(destination, user string) bool {
-	return !r.spent.Load() && r.destination.Match(destination, user) && r.user.Match(user, user)
+func (r *Rule) matches(destination *name, user string) bool {
+	return !r.spent.Load() && destination.matches(r.destination, user) && r.user.Match(user, user)
 }
 
 // roll counts a match, and returns whether it is hit and with how much delay.
@@ -171,7 +171,7 @@ type plan struct {
 // plan tries the rules in order. Delays add up, and the lowest rate counts. Any
 // other effect ends the search, so that a later rule keeps its times for a
 // frame that it can affect.
-func (s *Rules) plan(on event, destination, user string) (p plan) {
+func (s *Rules) plan(on event, destination *name, user string) (p plan) {
 	for _, r := range s.on(on) {
 		if !r.matches(destination, user) {
 			continue

@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"iter"
 	"time"
 
 	"xtomp/dest"
@@ -53,13 +54,20 @@ func (w *Writer) Skip(q *Queue) {
 	w.written(q, 1)
 }
 
-// Through returns the number of frames up to the end of the first run that
-// pick chooses by its first message, or 0 if the next write could reach no such run.
+// Through returns the number of frames up to the end of the first run that has a
+// destination which pick chooses, or 0 if the next write could reach no such run.
 func (q *Queue) Through(pick func(*dest.Message) bool) (frames int) {
 	picked := func(e *entry) bool {
 		frames += int(e.to - e.from)
-		// Unlike live messages, a wildcard's replay can have several destinations.
-		return e.sub != nil && (e.run.Replayed || pick(&e.run.msgs[e.from]))
+		if e.sub == nil {
+			return false
+		}
+		for msgs := range e.run.ByDestination(e.sub, e.run.msgs[e.from:e.to]) {
+			if pick(&msgs[0]) {
+				return true
+			}
+		}
+		return false
 	}
 	for i := range q.front.Len() {
 		if picked(q.front.At(i)) {
@@ -74,6 +82,35 @@ func (q *Queue) Through(pick func(*dest.Message) bool) (frames int) {
 		}
 	}
 	return 0
+}
+
+// ByDestination splits some of a run's messages where their destination changes. Live
+// messages of a topic have only one, but a replay or a queue can gather those of many.
+func (r *Run) ByDestination(sub *Subscription, msgs []dest.Message) iter.Seq[[]dest.Message] {
+	return func(yield func([]dest.Message) bool) {
+		for rest := msgs; len(rest) > 0; {
+			n := len(rest)
+			if r.Replayed || sub.Progress != nil {
+				n = sharingDestination(rest)
+			}
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
+
+// sharingDestination counts the first messages that have one destination. It may stop
+// short, since it looks for the header only where the first message has it.
+func sharingDestination(msgs []dest.Message) (n int) {
+	first := msgs[0].Data
+	start := bytes.IndexByte(first, '\n')
+	end := start + 2 + bytes.IndexByte(first[start+1:], '\n')
+	for n = 1; n < len(msgs) && len(msgs[n].Data) >= end && bytes.Equal(msgs[n].Data[start:end], first[start:end]); {
+		n++
+	}
+	return n
 }
 
 // DestinationOf returns a message's destination, which is its second header.
