@@ -1,6 +1,7 @@
 package output
 
 import (
+	"sync"
 	"unsafe"
 
 	"xtomp/dest"
@@ -167,14 +168,28 @@ func (q *Queue) Raw(bytes []byte) {
 	q.count(e, len(bytes))
 }
 
-// newReplies returns an empty run for [Queue.Raw], with room for a usual reply in
-// the same allocation.
+
+// replies is a run for [Queue.Raw], with room for a usual reply. They are recycled, since
+// garbage made at each CONNECT would lie between the connections and keep their pages resident.
+type replies struct {
+	Run
+	Lease
+	one  [1]dest.Message
+	room [160]byte
+}
+
+var spareReplies sync.Pool
+
+// newReplies returns an empty run, whose one user is the entry that will have it.
 func newReplies() *Run {
-	r := new(struct {
-		Run
-		one  [1]dest.Message
-		room [160]byte
-	})
-	r.one[0].Data, r.msgs = r.room[:0], r.one[:]
+	r, _ := spareReplies.Get().(*replies)
+	if r == nil {
+		r = new(replies)
+		r.End = func() {
+			r.one[0].Data = nil // it may have outgrown its room
+			spareReplies.Put(r)
+		}
+	}
+	r.one[0].Data, r.Run = r.room[:0], Run{msgs: r.one[:], lease: &r.Lease}
 	return &r.Run
 }
