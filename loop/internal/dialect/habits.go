@@ -162,6 +162,10 @@ func (d *Dialect) ignores(h *habit, f *frame.Frame, value []byte, to *route.Rout
 func (h *Hints) Name(d *Dialect, name []byte) {
 	for i := range nameHabits {
 		habit := &nameHabits[i]
+		// Every change of destination comes here, and one byte rules out most starts with no call.
+		if last := len(habit.start) - 1; last >= len(name) || last >= 0 && name[last] != habit.start[last] {
+			continue
+		}
 		if !bytes.HasPrefix(name, []byte(habit.start)) || !bytes.Contains(name, []byte(habit.part)) {
 			continue
 		}

@@ -27,6 +27,8 @@ type Join struct {
 	Subscription Handle
 	// Restarted says that the subscriber's ids are from another run of the broker.
 	Restarted bool
+	// Joined is for the owner to fill in and mail back, which spares it an allocation.
+	Joined Joined
 }
 
 // A Leave undoes the [Join] of this name that led to this audience.

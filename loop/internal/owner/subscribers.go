@@ -8,7 +8,8 @@ import (
 
 // Join adds a subscriber. The caller must [Owner.Tell] its loop the result.
 func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
-	joined := &mail.Joined{Subscription: j.Subscription}
+	joined := &j.Joined
+	*joined = mail.Joined{Subscription: j.Subscription}
 	var err *limits.Error
 	if !j.Pattern && o.Settings.Watches(j.Name) {
 		joined.Audience, err = o.watch(j)
