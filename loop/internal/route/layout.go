@@ -60,8 +60,9 @@ func (l Layout) LocalOwner(name []byte, isQueue bool) int {
 // Session returns the session id of the broker's nth connection, which is on this loop.
 func (l Layout) Session(n uint64, loop int) uint64 { return n*uint64(l.Loops()) + uint64(loop) }
 
-// Home returns the loop that has a session.
-func (l Layout) Home(session uint64) int { return int(session % uint64(l.Loops())) }
+// Home returns the loop that has a session. A session from before a restart with
+// another number of loops is on none, and any local loop will find it gone.
+func (l Layout) Home(session uint64) int { return min(int(session%uint64(l.Loops())), l.Local-1) }
 
 // OwnerOf returns the loop that owns a destination which an operator can name. It reports
 // false if the settings allow no such name.
