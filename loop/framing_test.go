@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -132,6 +133,18 @@ func TestLimitsApplyToInflatedBytes(t *testing.T) {
 	c.Connect().Write(strings.Repeat(stomptest.Send("memq", "x"), frames))
 	stomptest.Must(t, c.ws.Close(websocket.StatusNormalClosure, ""))
 	awaitTotals(t, b, func(totals loop.Totals) bool { return totals.Depth == frames })
+}
+
+func TestPaddingThatInflatesCountsTowardTheByteRate(t *testing.T) {
+	t.Parallel()
+	c, stream := openSockJS(t, stomptest.Start(t, allFramings+"max_byte_rate 200k;"), offerCompression)
+	c.Connect()
+	began := time.Now()
+	stomptest.Must(t, stream.ws.Write(t.Context(), websocket.MessageText, []byte("["+strings.Repeat(" ", 300<<10)+"]")))
+	c.Sync()
+	if took := time.Since(began); took < 450*time.Millisecond {
+		t.Errorf("a second and a half's worth took %v, with a burst of one second", took)
+	}
 }
 
 func TestSockJSCarriesBinaryAndCloses(t *testing.T) {

@@ -61,6 +61,8 @@ type Decoded struct {
 	// Closed is set if the stream ends after Data. Answering with
 	// [AppendClose] is left to the caller.
 	Closed *Closed
+	// Inflated counts the bytes that were inflated. SockJS may have left few of them in Data.
+	Inflated int
 	// Work is what inflating has cost, in bytes of output.
 	Work int
 
@@ -262,6 +264,7 @@ func (d *Decoder) inflate(out *Decoded) {
 		return
 	}
 	out.Work += len(piece)
+	out.Inflated += len(piece)
 	if d.deliver(piece, last, out); last {
 		f.close()
 		d.held.inflater = nil

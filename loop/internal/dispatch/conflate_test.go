@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -113,6 +114,21 @@ func TestStalledReadersShareOneValueForEachKey(t *testing.T) {
 	r.open(stalled, 1<<20)
 	if got := fmt.Sprint(stalled.bodies()); got != "[2998 2999]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAReaderCatchesUpOnMoreKeysThanOneWriteTakes(t *testing.T) {
+	const keys = 20_000
+	r := newRigWith(t, conflated)
+	stalled := r.valve("SUBSCRIBE\nid:0\ndestination:/topic/a\n\n\x00")
+	publisher, want := r.client(""), make([]string, keys)
+	for i := range want {
+		want[i] = strconv.Itoa(i)
+		r.feed(publisher, fmt.Appendf(nil, "SEND\ndestination:/topic/a\nk:%d\n\n%[1]d\x00", i))
+	}
+	r.open(stalled, 1<<30)
+	if got := stalled.bodies(); !slices.Equal(got, want) {
+		t.Errorf("got %d of %d values, or not in order", len(got), keys)
 	}
 }
 

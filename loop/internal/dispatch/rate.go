@@ -27,7 +27,7 @@ func (c *Conn) setRates() {
 	c.resumeRate()
 }
 
-// chargeWrapping counts bytes of a read that never reach the parser, such as
+// chargeWrapping counts bytes of input that never reach the parser, such as
 // WebSocket pings. They have been handled, so the connection waits afterwards.
 func (c *Conn) chargeWrapping(bytes int) {
 	if r := c.rates(); r != nil && bytes > 0 {

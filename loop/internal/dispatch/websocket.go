@@ -33,6 +33,7 @@ func (c *Conn) decode(in []byte) []byte {
 	decoded := &c.d.decoded
 	c.ws.Decode(in, decoded, &c.out)
 	c.d.meter.Spend(decoded.Work / 2)
+	c.chargeWrapping(decoded.Inflated - len(decoded.Data))
 	c.eof = c.eof || decoded.Closed != nil
 	if c.eof || c.ws.Behind() {
 		c.poke()

@@ -123,11 +123,13 @@ func (s *Subscription) stopConflating() {
 }
 
 // Conflated returns the memory of the stores that the connection is keeping in use.
-func (o *Outlet) Conflated() (bytes int) {
+func (o *Outlet) Conflated() int {
+	// Its shares add up, but many stalled clients must not hide a store by sharing it.
+	largest, shares := 0, 0
 	if state := o.conflation(); state != nil {
 		for _, s := range state.behind {
-			bytes = max(bytes, s.latest.Bytes()) // several may be the same
+			largest, shares = max(largest, s.latest.Bytes()), shares+s.latest.Share()
 		}
 	}
-	return bytes
+	return max(largest, shares)
 }

@@ -2,10 +2,11 @@ package output
 
 import (
 	"bytes"
-	"container/list"
 	"math"
 	"slices"
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"xtomp/dest"
 	"xtomp/internal/memory"
@@ -37,8 +38,8 @@ type Latest struct {
 	cursors map[*Subscription]uint64 // the first message that each has not had
 	lowest  uint64                   // no cursor is lower
 	from    uint64
-	values  list.List // oldest first
-	byKey   map[string]*list.Element
+	values  btree.Map[uint64, *value] // by number
+	byKey   map[string]*value
 	pruneAt int // how many values there may be before those below all cursors go
 	recent  *snapshot
 	key     []byte
@@ -62,6 +63,9 @@ func NewLatest(budget *limits.Budget) *Latest {
 // Bytes returns the memory that the store keeps.
 func (l *Latest) Bytes() int { return l.account.Held() }
 
+// Share returns each subscriber's part of that, for as long as some are behind.
+func (l *Latest) Share() int { return l.Bytes() / max(1, len(l.cursors)) }
+
 // Behind reports whether a subscriber gets its messages from the store.
 func (l *Latest) Behind(s *Subscription) bool {
 	_, behind := l.cursors[s]
@@ -72,7 +76,7 @@ func (l *Latest) Behind(s *Subscription) bool {
 // message i on, and all later ones. Its later runs must have been given here first.
 func (l *Latest) FallBehind(s *Subscription, r *Run, i int, m *work.Meter) {
 	if l.cursors == nil {
-		l.cursors, l.byKey, l.pruneAt = map[*Subscription]uint64{}, map[string]*list.Element{}, 1024
+		l.cursors, l.byKey, l.pruneAt = map[*Subscription]uint64{}, map[string]*value{}, 1024
 		l.from, l.lowest = l.next, l.next
 		if l.current != nil {
 			l.keep(l.current, m)
@@ -84,8 +88,7 @@ func (l *Latest) FallBehind(s *Subscription, r *Run, i int, m *work.Meter) {
 	for j := len(r.msgs) - 1; j >= i && first < l.from; j-- {
 		m.Spend(10)
 		if seq := r.Origin.Seq + uint64(j); seq < l.from && l.byKey[string(l.keyOf(r, j))] == nil {
-			v := l.newValue(r, j, m)
-			l.byKey[v.key] = l.values.PushFront(v)
+			l.add(r, j, m)
 		}
 	}
 	l.cursors[s], l.from, l.lowest = first, min(l.from, first), min(l.lowest, first)
@@ -113,22 +116,15 @@ func (l *Latest) Release() { l.held = 0 }
 
 func (l *Latest) keep(r *Run, m *work.Meter) {
 	// Going backward copies only the newest message of each key.
-	var after *list.Element
 	for j := len(r.msgs) - 1; j >= 0; j-- {
 		m.Spend(10)
 		if old := l.byKey[string(l.keyOf(r, j))]; old != nil {
-			if old.Value.(*value).seq >= r.Origin.Seq {
+			if old.seq >= r.Origin.Seq {
 				continue
 			}
 			l.remove(old)
 		}
-		v := l.newValue(r, j, m)
-		if after == nil {
-			after = l.values.PushBack(v)
-		} else {
-			after = l.values.InsertBefore(v, after)
-		}
-		l.byKey[v.key] = after
+		l.add(r, j, m)
 	}
 }
 
@@ -141,17 +137,18 @@ func (l *Latest) keyOf(r *Run, i int) []byte {
 	return l.key
 }
 
-// newValue must follow keyOf for the same message.
-func (l *Latest) newValue(r *Run, i int, m *work.Meter) *value {
+// add must follow keyOf for the same message.
+func (l *Latest) add(r *Run, i int, m *work.Meter) {
 	v := &value{seq: r.Origin.Seq + uint64(i), key: string(l.key), message: r.msgs[i]}
 	v.message.Data = bytes.Clone(v.message.Data)
+	l.values.Set(v.seq, v)
+	l.byKey[v.key] = v
 	l.account.Add(v.cost())
 	m.Spend(30 + len(v.message.Data)/32)
-	return v
 }
 
-func (l *Latest) remove(e *list.Element) {
-	v := l.values.Remove(e).(*value)
+func (l *Latest) remove(v *value) {
+	l.values.Delete(v.seq)
 	delete(l.byKey, v.key)
 	l.account.Add(-v.cost())
 }
@@ -168,13 +165,13 @@ func (l *Latest) prune(m *work.Meter) {
 		l.pruneAt = l.values.Len() / 2 * 3
 	}
 	for range 2048 {
-		e := l.values.Front()
-		if e == nil || e.Value.(*value).seq >= l.lowest {
+		seq, v, ok := l.values.Min()
+		if !ok || seq >= l.lowest {
 			return
 		}
 		m.Spend(10)
-		l.from = e.Value.(*value).seq + 1
-		l.remove(e)
+		l.from = seq + 1
+		l.remove(v)
 		l.pruneAt = max(1024, l.pruneAt-1)
 	}
 }
@@ -186,7 +183,7 @@ func (l *Latest) Leave(s *Subscription) {
 		l.forgetSnapshot()
 		l.account.Close()
 		l.cursors, l.byKey = nil, nil
-		l.values.Init()
+		l.values.Clear()
 	}
 }
 
@@ -237,22 +234,17 @@ func (l *Latest) takeSnapshot(from uint64, now time.Duration, m *work.Meter) *sn
 	l.forgetSnapshot()
 	shot := &snapshot{from: from, to: l.next, made: now, account: memory.Open(l.budget, limits.Working)}
 	shot.End, l.recent = shot.account.Close, shot
-	var first *list.Element
-	for e := l.values.Back(); e != nil && e.Value.(*value).seq >= from; e = e.Prev() {
-		m.Spend(1)
-		first = e
-	}
 	bytes := 0
-	for e := first; e != nil; e = e.Next() {
-		v := e.Value.(*value)
+	l.values.Ascend(from, func(seq uint64, v *value) bool {
 		if len(shot.msgs) == most {
 			shot.to = shot.seqs[most-1] + 1
-			break
+			return false
 		}
 		m.Spend(3)
-		shot.seqs, shot.msgs = append(shot.seqs, v.seq), append(shot.msgs, v.message)
+		shot.seqs, shot.msgs = append(shot.seqs, seq), append(shot.msgs, v.message)
 		bytes += v.cost()
-	}
+		return true
+	})
 	shot.account.Add(bytes)
 	return shot
 }
