@@ -35,6 +35,12 @@ type Dialect struct {
 	LateAcks bool
 	// ReceiptFirst puts a SUBSCRIBE's receipt before the messages that waited for it.
 	ReceiptFirst bool
+	// UniqueClientIDs refuses a second connection with the same client-id.
+	UniqueClientIDs bool
+	// MarksFirstDeliveries puts redelivered:false in each message that is not a redelivery.
+	MarksFirstDeliveries bool
+	// Likeness ends the server header. Clients look there for the name of their broker.
+	Likeness string
 
 	mode     mode
 	settings *route.Settings
@@ -44,9 +50,12 @@ type Dialect struct {
 func Of(s *route.Settings) Dialect {
 	switch {
 	case s.Dialect == "activemq":
-		return Dialect{mode: activeMQ, settings: s, Foreign: true, Stamps: true, LateAcks: true, ReceiptFirst: true}
+		return Dialect{
+			mode: activeMQ, settings: s, Foreign: true, Likeness: " (like ActiveMQ)",
+			Stamps: true, LateAcks: true, ReceiptFirst: true, UniqueClientIDs: true,
+		}
 	case s.Dialect == "rabbitmq":
-		return Dialect{mode: rabbitMQ, settings: s, Foreign: true}
+		return Dialect{mode: rabbitMQ, settings: s, Foreign: true, Likeness: " (like RabbitMQ)", MarksFirstDeliveries: true}
 	case s.Compat:
 		return Dialect{mode: compat, settings: s}
 	default:

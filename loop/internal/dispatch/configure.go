@@ -16,7 +16,7 @@ import (
 func (d *Dispatcher) Configure(s *route.Settings, done func()) {
 	d.settings, d.target = s, target{}
 	d.intent.Settings, d.intent.Dialect = s, dialect.Of(s)
-	d.out.Configure(s)
+	d.out.Configure(s, d.intent.Dialect.MarksFirstDeliveries)
 	d.group.Memory.SetLimit(s.MaxMemory)
 	d.group.Destinations.SetLimit(s.MaxDestinations)
 	declare := d.owner.Configure(s)

@@ -89,7 +89,7 @@ func (d *Dispatcher) Open(socket fanout.Socket, browser bool) *Conn {
 	}
 	d.out.Open(&c.out, socket, (*session)(c))
 	c.out.Web = browser
-	if d.settings.Dialect != "" {
+	if d.intent.Dialect.Foreign {
 		c.out.Framing = output.LineFeed
 	}
 	c.deadline.Value = c

@@ -14,9 +14,6 @@ import (
 	"xtomp/loop/internal/route"
 )
 
-// serverNames has the server header by dialect. Clients look in it for the name of their broker.
-var serverNames = map[string]string{"activemq": " (like ActiveMQ)", "rabbitmq": " (like RabbitMQ)"}
-
 func (c *Conn) connect(f *frame.Frame) *limits.Error {
 	if c.state != greeting {
 		return limits.Syntax.Errorf("this connection has sent CONNECT already")
@@ -102,7 +99,7 @@ func (c *Conn) welcome(t intent.Terms, identity *auth.Identity) *limits.Error {
 
 	// Garbage made here would lie between the connections, and keep their pages resident.
 	d.scratch = fmt.Appendf(d.scratch[:0], "CONNECTED\nversion:%s\nserver:xtomp/%s%s\nsession:%d\nheart-beat:%d,%d\nepoch:%s\n\n\x00",
-		t.Version, version.String, serverNames[settings.Dialect], c.id, t.Send.Milliseconds(), t.Receive.Milliseconds(), d.group.epoch)
+		t.Version, version.String, d.intent.Dialect.Likeness, c.id, t.Send.Milliseconds(), t.Receive.Milliseconds(), d.group.epoch)
 	c.out.Reply(d.scratch)
 	return nil
 }

@@ -19,7 +19,7 @@ func (c *Conn) takeNames(clientID string) (err *limits.Error) {
 		err = c.needExtra().names.TakeUser(registry, c.identity, limit)
 	}
 	if err == nil && clientID != "" {
-		err = c.needExtra().names.TakeClientID(registry, clientID, c.d.settings.Dialect == "activemq")
+		err = c.needExtra().names.TakeClientID(registry, clientID, c.d.intent.Dialect.UniqueClientIDs)
 	}
 	return err
 }

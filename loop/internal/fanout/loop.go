@@ -56,10 +56,10 @@ func (l *Loop) Init(layout route.Layout, port *mail.Port, meter *work.Meter, bud
 	l.writer.Work, l.writer.Encodings.Account = meter, memory.Open(budget, limits.Working)
 }
 
-// Configure puts settings into force.
-func (l *Loop) Configure(s *route.Settings) {
+// Configure puts settings into force. markFirst is [output.Writer.MarkFirstDeliveries].
+func (l *Loop) Configure(s *route.Settings, markFirst bool) {
 	l.settings, l.Pacers.Settings = s, s
-	l.writer.MarkFirstDeliveries = s.Dialect == "rabbitmq"
+	l.writer.MarkFirstDeliveries = markFirst
 	l.writer.Encodings.Room = min(4<<20, int(s.MaxMemory/32)/l.layout.Loops())
 }
 
