@@ -24,7 +24,7 @@ type bench struct {
 func newBench(b *testing.B, rule dest.Rule) *bench {
 	s := &bench{stage: newBroker(b, rule), consumer: dest.Consumer{Connection: 1, Ack: dest.AckIndividual, Prefetch: 1000, Window: 1 << 18}}
 	s.table.Memory.SetLimit(math.MaxInt64 / 2)
-	s.table.Work = &s.meter
+	s.table.SetMeter(&s.meter)
 	return s
 }
 

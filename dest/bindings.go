@@ -5,6 +5,7 @@ import (
 
 	"xtomp/dest/internal/list"
 	"xtomp/dest/internal/selection"
+	"xtomp/dest/internal/viewers"
 	"xtomp/internal/selector"
 	"xtomp/internal/shrink"
 )
@@ -19,10 +20,10 @@ type Audience struct {
 	Local any
 
 	members   int
-	partition *partition // what it is bound to: a topic's partition,
-	viewer    *viewer    // or a pattern as someone sees it
-	choice    *choice    // nil if it gets every message
-	lastCast  int        // its latest in Effects.Broadcasts, if that is still there
+	partition *partition              // what it is bound to: a topic's partition,
+	view      *viewers.View[bindings] // or a pattern as someone sees it
+	choice    *choice                 // nil if it gets every message
+	lastCast  int                     // its latest in Effects.Broadcasts, if that is still there
 }
 
 // A choice makes a binding more than a broadcast of everything.
@@ -118,6 +119,14 @@ func (t *Table) unbind(b *bindings, a *Audience) {
 	}
 }
 
+// matchesOf returns the bindings that patterns give to a topic.
+func (t *Table) matchesOf(d *destination) []*bindings {
+	if t.patterns.Empty() || d.rule.FilterHeader != "" {
+		return nil
+	}
+	return t.patterns.Match(d.Name)
+}
+
 // announce gives accepted messages to a topic's own bindings, if it has any, and
 // to those of the patterns that match it. If any is selective, there is just one message.
 func (t *Table) announce(own *bindings, matched []*bindings, msgs []Message) {
@@ -139,7 +148,7 @@ func (t *Table) announceTo(b *bindings, msgs []Message) {
 	if b.selective == nil {
 		return
 	}
-	b.selective.index.Match(t.headers(&msgs[0]), t.Work, func(a *Audience) {
+	b.selective.index.Match(t.depot.Headers(&msgs[0]), t.depot.Meter, func(a *Audience) {
 		switch key := &a.choice.key; {
 		case key.except != 0 && key.except == t.Sender:
 		case key.feed != nil:
@@ -153,7 +162,7 @@ func (t *Table) announceTo(b *bindings, msgs []Message) {
 // broadcast lengthens the audience's last run if these messages follow on from
 // it, so that taking messages one at a time does not slow their fan-out.
 func (t *Table) broadcast(a *Audience, msgs []Message) {
-	t.Work.Spend(1)
+	t.depot.Spend(1)
 	casts := t.Effects.Broadcasts
 	if i := a.lastCast; i >= t.firstCast && i < len(casts) && casts[i].Audience == a {
 		if run := casts[i].Messages; cap(run) >= len(run)+len(msgs) && &run[:len(run)+1][len(run)] == &msgs[0] {

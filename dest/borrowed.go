@@ -1,6 +1,10 @@
 package dest
 
-import "time"
+import (
+	"time"
+
+	"xtomp/dest/internal/queue"
+)
 
 // A queue under [Rule.Borrowed] is only the near end of one that is kept
 // elsewhere. Its caller publishes no more than [Table.Room] allows, and learns
@@ -30,51 +34,25 @@ func (t *Table) Deposited(name string, n int) {
 // Room returns how many messages, and how many bytes, the consumers with this
 // filter value could take now. It stops counting at most messages.
 func (t *Table) Room(name, filter string, most int) (messages, bytes int) {
-	p := t.findQueue(name, filter)
-	if p == nil {
-		return 0, 0
+	if q := t.findQueue(name, filter); q != nil {
+		return q.Room(most)
 	}
-	for n := p.queue.ready.Front(); n != nil && messages < most; n = n.Next() {
-		c, room := n.Value.consumer, most-messages
-		if c.Ack != AckAuto {
-			room = min(room, c.Prefetch-c.holds)
-		}
-		if c.hasRoom() {
-			messages, bytes = messages+room, bytes+c.Window-c.unwritten
-		}
-	}
-	return messages, bytes
+	return 0, 0
 }
 
 // Return gives back the messages with this filter value that no consumer has taken.
 func (t *Table) Return(name, filter string) {
-	p := t.findQueue(name, filter)
-	if p == nil || p.queue.waiting.Empty() {
-		return
+	if q := t.findQueue(name, filter); q != nil {
+		q.Return()
 	}
-	for !p.queue.waiting.Empty() {
-		t.giveBack(p.queue.waiting.Front(), false)
-	}
-	t.tidyPartition(p)
-	t.tidy(p.of)
 }
 
-// findQueue returns the partition for a filter value, if it has a queue.
-func (t *Table) findQueue(name, filter string) *partition {
+// findQueue returns the queue for a filter value, or nil.
+func (t *Table) findQueue(name, filter string) *queue.Queue {
 	if d := t.byName[name]; d != nil {
-		if p := d.findPartition(filter); p != nil && p.queue != nil {
-			return p
+		if p := d.findPartition(filter); p != nil {
+			return p.queue
 		}
 	}
 	return nil
-}
-
-// giveBack releases a message that is still to be delivered. The other queue counts
-// deliveries and not NACKs, so after a NACK it is the deliveries that set the back-off.
-func (t *Table) giveBack(n *queued, nacked bool) {
-	t.remove(n)
-	release := &t.Effects.Released[len(t.Effects.Released)-1]
-	if release.Returned = true; nacked {
-		release.Delay = restAfter(int(n.Value.Deliveries))
-	}
 }

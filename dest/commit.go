@@ -1,6 +1,8 @@
 package dest
 
 import (
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/stock"
 	"xtomp/internal/work"
 	"xtomp/limits"
 )
@@ -9,7 +11,7 @@ import (
 // used up by [Table.Commit] or [Table.CommitSome], or passed to [Table.Unreserve].
 type Reservation struct {
 	at   *destination
-	room size
+	room stock.Size
 }
 
 // Reserve sets aside room for messages at a destination, so that
@@ -22,20 +24,19 @@ func (t *Table) Reserve(name []byte, msgs []Message) (*Reservation, *limits.Erro
 	defer t.tidy(d)
 	room, err := t.wouldStore(d, msgs)
 	if err == nil {
-		err = d.fits(room)
+		err = d.Fits(room)
 	}
 	if err != nil {
 		return nil, err
 	}
 	r := &Reservation{at: d}
 	r.resize(room)
-	d.pins++
+	d.Pins++
 	return r, nil
 }
 
-func (r *Reservation) resize(room size) {
-	all := &r.at.reserved
-	all.messages, all.bytes = all.messages+room.messages-r.room.messages, all.bytes+room.bytes-r.room.bytes
+func (r *Reservation) resize(room stock.Size) {
+	r.at.Reserve(r.room, room)
 	r.room = room
 }
 
@@ -43,14 +44,16 @@ func (r *Reservation) resize(room size) {
 // come or gone since, it may store more than max_messages.
 func (t *Table) Commit(r *Reservation, msgs []Message) { t.commit(r, msgs, nil) }
 
-// CommitSome is [Table.Commit], but stops once [Table.Work] has run out. It returns
+// CommitSome is [Table.Commit], but stops once the meter has run out. It returns
 // how many messages it published. The rest are to be offered in a later turn.
-func (t *Table) CommitSome(r *Reservation, msgs []Message) int { return t.commit(r, msgs, t.Work) }
+func (t *Table) CommitSome(r *Reservation, msgs []Message) int {
+	return t.commit(r, msgs, t.depot.Meter)
+}
 
 func (t *Table) commit(r *Reservation, msgs []Message, meter *work.Meter) (n int) {
 	d := r.at
 	switch {
-	case d.gone: // as if the queue had been deleted just after the commit
+	case d.Gone: // as if the queue had been deleted just after the commit
 		n = len(msgs)
 		t.Counts.Discarded += uint64(n)
 	case t.finishFeeding(meter):
@@ -58,7 +61,7 @@ func (t *Table) commit(r *Reservation, msgs []Message, meter *work.Meter) (n int
 		n, _ = t.publish(d, msgs, true, meter) // promised messages are never refused
 	}
 	if left := len(msgs) - n; left > 0 {
-		r.resize(size{min(r.room.messages, left), max(0, r.room.bytes-storedBytes(msgs[:n]))})
+		r.resize(stock.Size{Messages: min(r.room.Messages, left), Bytes: max(0, r.room.Bytes-storedBytes(msgs[:n]))})
 	} else {
 		t.Unreserve(r)
 	}
@@ -67,21 +70,21 @@ func (t *Table) commit(r *Reservation, msgs []Message, meter *work.Meter) (n int
 
 // Unreserve gives back reserved room.
 func (t *Table) Unreserve(r *Reservation) {
-	r.resize(size{})
-	r.at.pins--
+	r.resize(stock.Size{})
+	r.at.Pins--
 	t.tidy(r.at)
 }
 
 // storedBytes estimates the cost of messages that have not been copied yet.
 func storedBytes(msgs []Message) (bytes int) {
 	for i := range msgs {
-		bytes += len(msgs[i].Data) + messageCost
+		bytes += len(msgs[i].Data) + message.Overhead
 	}
 	return bytes
 }
 
 // wouldStore returns the room that messages would take if they came now.
-func (t *Table) wouldStore(d *destination, msgs []Message) (room size, err *limits.Error) {
+func (t *Table) wouldStore(d *destination, msgs []Message) (room stock.Size, err *limits.Error) {
 	seen := map[string]bool{}
 	for i := range msgs {
 		m, p := &msgs[i], &d.only
@@ -91,21 +94,21 @@ func (t *Table) wouldStore(d *destination, msgs []Message) (room size, err *limi
 			}
 		}
 		if d.rule.DedupWindow > 0 {
-			t.Work.Spend(15)
+			t.depot.Spend(15)
 			id, _ := m.Header("dedup-id")
-			if len(id) > 0 && (seen[string(id)] || d.dedup.has(id, t.now)) {
+			if len(id) > 0 && (seen[string(id)] || d.dedup.Has(id)) {
 				continue
 			}
 			seen[string(id)] = true
 		}
 		if d.rule.FilterHeader != "" {
-			t.Work.Spend(10)
+			t.depot.Spend(10)
 			if other := d.partitions[string(d.filterOf(m))]; other != nil {
 				p = other
 			}
 		}
-		if m.Scheduled || d.rule.stores(p.subscribers) || p.queue.isWatched() {
-			room.messages, room.bytes = room.messages+1, room.bytes+storedBytes(msgs[i:i+1])
+		if m.Scheduled || d.rule.stores(p.subscribers) || p.queue.IsWatched() {
+			room.Messages, room.Bytes = room.Messages+1, room.Bytes+storedBytes(msgs[i:i+1])
 		}
 	}
 	return room, nil

@@ -3,8 +3,7 @@ package dest
 import (
 	"cmp"
 
-	"xtomp/dest/internal/list"
-	"xtomp/internal/fifo"
+	"xtomp/dest/internal/queue"
 	"xtomp/internal/selector"
 	"xtomp/limits"
 )
@@ -56,43 +55,21 @@ type Consumer struct {
 	// that the declaration made is deleted.
 	Declaration *Declaration
 
-	seat    seat                 // at its queue, unless it has a pattern
-	watch   *watch               // if it has
-	resting list.List[*seat]     // its seats that wait for it to have room
-	node    list.Node[*Consumer] // in Table.consumers
-
-	held        list.List[entry] // in delivery order
-	holds       int
-	settlements fifo.Queue[*settlement] // the oldest is under way
-	given       uint32                  // deliveries ever; it may wrap
-	written     uint32                  // how many of those reached the socket
-	unwritten   int                     // the bytes of the rest
-	orphaned    int                     // how many of those bytes it does not hold
-	lastTaken   int                     // a guess at how large the next outbox will be
-	outbox      []Message
-	cancelled   bool
-}
-
-// A seat is a consumer's place at one queue.
-type seat struct {
-	consumer  *Consumer
-	partition *partition
-	node      list.Node[*seat] // in the queue's seats
-	turn      list.Node[*seat] // among the ready, or else in the consumer's resting
-	special   *special         // its part in the queue's policy, if there is one
+	state queue.Consumer
+	at    *destination // unless it has a pattern
+	watch *watch       // if it has
 }
 
 // Take returns the messages that the consumer was given since the last call.
-func (c *Consumer) Take() []Message {
-	msgs := c.outbox
-	if msgs != nil {
-		c.outbox, c.lastTaken = nil, len(msgs)
-	}
-	return msgs
-}
+func (c *Consumer) Take() []Message { return c.state.Take() }
 
 // Consume adds a consumer to a queue.
 func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {
+	c.state.Owner, c.state.Options = c, queue.Options{
+		Connection: c.Connection, Ack: queue.AckMode(c.Ack), Prefetch: c.Prefetch, Window: &c.Window, Selector: c.Selector,
+		NoLocal: c.NoLocal, NackOne: c.NackOne, Exclusive: c.Exclusive, Browse: c.Browse, Pattern: c.Pattern,
+	}
+	c.state.Screen = t.screen(name, c)
 	if c.Pattern {
 		return t.consumePattern(name, c)
 	}
@@ -114,18 +91,17 @@ func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {
 		if !existed && d.declared != nil {
 			t.deleteQueue(d)
 		}
-		t.forgetIfUnused(d)
+		d.ForgetIfUnused()
 		return err
 	}
-	t.enlist(c)
-	t.sit(&c.seat, c, p)
-	t.offer(c)
+	c.at = d
+	p.openQueue().Consume(&c.state)
 	return nil
 }
 
 func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
-	if d.rule.Borrowed && c.needsPolicy() {
-		return limits.Syntax.Errorf("%q is shared, so its consumers take its messages as they come: none can select, browse or be exclusive", d.name)
+	if d.rule.Borrowed && c.state.NeedsPolicy() {
+		return limits.Syntax.Errorf("%q is shared, so its consumers take its messages as they come: none can select, browse or be exclusive", d.Name)
 	}
 	if d.declared == nil {
 		return nil
@@ -138,141 +114,50 @@ func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
 func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
 	was := c.Viewer
 	switch c.Viewer = viewer; {
-	case c.cancelled:
+	case c.state.Cancelled():
 	case c.Pattern:
 		if viewer != was {
 			t.reseatAll()
 		}
-	case c.seat.partition != nil:
-		return t.mayConsume(c.seat.partition.of, c)
+	case c.at != nil:
+		return t.mayConsume(c.at, c)
 	}
 	return nil
-}
-
-func (c *Consumer) needsPolicy() bool {
-	return c.Selector != nil || c.needsOwnView()
-}
-
-// needsOwnView reports whether what the consumer is given depends on who it is.
-func (c *Consumer) needsOwnView() bool { return c.NoLocal || c.Exclusive || c.Browse || c.screened() }
-
-func (t *Table) enlist(c *Consumer) {
-	c.node.Value = c
-	t.consumers.PushBack(&c.node)
-}
-
-// sit gives a consumer a seat, which rests until the consumer is next offered.
-func (t *Table) sit(s *seat, c *Consumer, p *partition) {
-	q := p.openQueue()
-	s.consumer, s.partition, s.node.Value, s.turn.Value = c, p, s, s
-	if q.policy != nil || c.needsPolicy() {
-		t.openPolicy(p).seat(s)
-	}
-	q.seats.PushBack(&s.node)
-	c.resting.PushBack(&s.turn)
-}
-
-// unseat undoes sit. The caller must serve the queue.
-func (s *seat) unseat() {
-	s.node.Unlink()
-	s.turn.Unlink()
-	if s.special != nil {
-		s.partition.queue.policy.unseat(s)
-	}
-}
-
-// rest takes a seat out of turn until its consumer has room.
-func (s *seat) rest() {
-	s.turn.Unlink()
-	s.consumer.resting.PushBack(&s.turn)
-}
-
-// offer ends every event that may have made room at a consumer.
-func (t *Table) offer(c *Consumer) {
-	if c.cancelled && c.holds == 0 {
-		c.node.Unlink()
-	}
-	for steps := 0; !c.resting.Empty() && c.hasRoom(); steps++ {
-		if t.overrun(steps) {
-			t.later(func() { t.offer(c) })
-			return
-		}
-		s := c.resting.Front().Value
-		p := s.partition
-		t.Work.Spend(3)
-		if s.turn.Unlink(); s.special == nil {
-			p.queue.ready.PushBack(&s.turn)
-		} else {
-			p.queue.policy.ready(s)
-		}
-		if t.serve(p); c.Pattern {
-			t.forgetIfUnused(p.of) // all its messages may have expired
-		}
-	}
 }
 
 // Written reports that a consumer's socket has taken so many more messages,
 // with so many bytes of Data.
 func (t *Table) Written(c *Consumer, messages, bytes int) {
-	c.written += uint32(messages)
-	if c.unwritten -= bytes; c.orphaned > c.unwritten {
-		t.setOrphaned(c, c.unwritten)
+	t.queues.Written(&c.state, messages, bytes)
+}
+
+// Holds reports whether a connection has been given the message with this id,
+// and has yet to acknowledge or refuse it.
+func (t *Table) Holds(connection, id uint64) bool { return t.queues.Holds(connection, id) }
+
+// Ack removes messages from their queues, and under [AckClient] the earlier
+// deliveries too. An id that the connection does not hold is ignored.
+func (t *Table) Ack(connection uint64, ids ...uint64) { t.queues.Ack(connection, ids...) }
+
+// Nack covers the same messages as [Table.Ack] of that id, and returns them to the queue
+// or, without again, makes them dead letters.
+func (t *Table) Nack(connection, id uint64, again bool) { t.queues.Nack(connection, id, again) }
+
+// Withhold takes back a message that a consumer was given and will never see,
+// whatever its ack mode. That counts as a NACK, so a message that is withheld
+// again and again backs off. [Table.Written] must still be told of it.
+func (t *Table) Withhold(c *Consumer, id uint64) { t.queues.Withhold(&c.state, id) }
+
+// Cancel ends a subscription and returns its messages to the front of the
+// queue. Those that never reached the socket do not count as delivered.
+//
+// If partial is set, the first unwritten message is on its way out. It counts
+// as delivered, and with finishing an [AckAuto] consumer also keeps it, until
+// [Table.Written] or a second Cancel says how that went.
+func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
+	t.start()
+	watching := c.watch != nil && !c.state.Cancelled()
+	if t.queues.Cancel(&c.state, partial, finishing); watching {
+		t.unwatch(c)
 	}
-	for c.Ack == AckAuto && !c.held.Empty() && c.saw(c.held.Front()) {
-		t.complete(c.held.Front())
-	}
-	t.freed.Close()
-	t.offer(c)
 }
-
-// give delivers a waiting message.
-func (t *Table) give(c *Consumer, n *queued) {
-	e := &n.Value
-	if declared := e.partition.of.declared; declared != nil && declared.unreported > 0 {
-		declared.report(e)
-	}
-	t.lend(c, n)
-	if c.Ack != AckAuto {
-		t.unacked.add(n)
-	}
-	e.Deliveries++
-	t.send(c, &e.Message)
-}
-
-// lend makes a consumer the holder of a waiting message.
-func (t *Table) lend(c *Consumer, n *queued) {
-	t.detach(n)
-	n.Value.holder, n.Value.ordinal = c, c.given
-	n.Value.partition.of.out++
-	c.held.PushBack(n)
-	c.holds++
-}
-
-// send puts a message in a consumer's outbox.
-func (t *Table) send(c *Consumer, m *Message) {
-	t.Work.Spend(8)
-	c.given++
-	c.unwritten += len(m.Data)
-	if c.outbox == nil {
-		t.Effects.Served = append(t.Effects.Served, c)
-		c.outbox = make([]Message, 0, c.lastTaken)
-	}
-	c.outbox = append(c.outbox, *m)
-}
-
-// setOrphaned counts messages that the consumer's output keeps alive though it does not
-// hold them: a browser's, and those acknowledged or refused before they were written.
-func (t *Table) setOrphaned(c *Consumer, bytes int) {
-	t.orphans.Add(bytes - c.orphaned)
-	c.orphaned = bytes
-}
-
-func (c *Consumer) hasRoom() bool {
-	return !c.cancelled && c.unwritten < c.Window && (c.Ack == AckAuto || c.holds < c.Prefetch || c.Browse)
-}
-
-// saw reports whether a message that the consumer holds has been wholly written.
-func (c *Consumer) saw(n *queued) bool { return n.Value.before(c.written) }
-
-// before reports whether a held message was delivered before the one with this ordinal.
-func (e *entry) before(ordinal uint32) bool { return int32(ordinal-e.ordinal) > 0 }

@@ -1,15 +1,8 @@
 package dest
 
-import "xtomp/frame"
-
-// A reason is the value of the dead-reason header.
-type reason string
-
-const (
-	expired    reason = "expired"
-	rejected   reason = "rejected"
-	exhausted  reason = "max-deliveries"
-	overflowed reason = "maxlen"
+import (
+	"xtomp/dest/internal/message"
+	"xtomp/frame"
 )
 
 // A Death is a message that a destination has given up on, for [Table.Bury].
@@ -23,23 +16,24 @@ type Death struct {
 	Frame   *frame.Frame
 }
 
-// giveUp makes a dead letter of a message, or counts it as discarded.
-func (t *Table) giveUp(d *destination, m *Message, why reason) {
-	if why == expired {
+// GiveUp makes a dead letter of a message, or counts it as discarded.
+func (d *destination) GiveUp(m *Message, why message.Reason) {
+	t := d.table
+	if why == message.Outlived {
 		t.Counts.Expired++
 	}
 	to := d.rule.DeadLetter
-	if t.Bury == nil && (to == "" || m.Dead) || d.gone || !t.mayDivert(d) {
+	if t.Bury == nil && (to == "" || m.Dead) || d.Gone || !t.mayDivert(d) {
 		t.Counts.Discarded++
 		return
 	}
-	t.Work.Spend(200 + 2*m.effort())
+	t.depot.Spend(200 + 2*message.Effort(m))
 	// The expiry has had its say, and a publisher must not speak for the broker.
 	f := without(m.Frame(), "expires", "expiration", "original-destination", "dead-reason")
-	f.Add("original-destination", d.name).Add("dead-reason", string(why))
+	f.Add("original-destination", d.Name).Add("dead-reason", string(why))
 	if t.Bury != nil {
 		original := *m
-		to = t.Bury(Death{From: d.name, To: to, Reason: string(why), Message: &original, Frame: f})
+		to = t.Bury(Death{From: d.Name, To: to, Reason: string(why), Message: &original, Frame: f})
 	}
 	if to == "" {
 		t.Counts.Discarded++

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"xtomp/dest/internal/list"
+	"xtomp/dest/internal/stock"
 	"xtomp/internal/names"
 	"xtomp/limits"
 )
@@ -65,10 +66,8 @@ type declared struct {
 
 	agreed [8]uint64 // the latest connections whose arguments agreed, newest first
 
-	feeds      []*feed
-	lastFed    uint64 // the id, plus one, of the last message that it was fed
-	dropped    uint64 // messages that it has lost to overflow
-	unreported uint64 // how many of those no consumer has been told of
+	feeds   []*feed
+	lastFed uint64 // the id, plus one, of the last message that it was fed
 }
 
 func (d *Declaration) cost() int {
@@ -90,7 +89,7 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 		}
 		if want.Feed != nil && d.declared.isReplacedBy(want.Feed) {
 			if d.subscribers > 0 {
-				return nil, limits.Blocked.Errorf("%q has subscribers with another selector", d.name)
+				return nil, limits.Blocked.Errorf("%q has subscribers with another selector", d.Name)
 			}
 			if err := t.checkFeeds(d, want.Feed.Viewer, want.Feed); err != nil && !d.declared.Private {
 				return nil, err
@@ -126,12 +125,12 @@ func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Erro
 	}
 	switch {
 	case want.Exclusive && !have.Exclusive:
-		return limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
+		return limits.Locked.Errorf("%q exists, and is not exclusive", d.Name)
 	case have.Sole && d.subscribers > 0:
-		return limits.Blocked.Errorf("%q already has its subscriber", d.name)
+		return limits.Blocked.Errorf("%q already has its subscriber", d.Name)
 	case want.Feed == nil && want.Connection != 0 && slices.Contains(have.agreed[:], want.Connection):
 	case want.Arguments != have.Arguments:
-		return limits.Mismatch.Errorf("%q exists with other arguments, which its first use fixed", d.name)
+		return limits.Mismatch.Errorf("%q exists with other arguments, which its first use fixed", d.Name)
 	default:
 		copy(have.agreed[1:], have.agreed[:])
 		have.agreed[0] = want.Connection
@@ -141,14 +140,14 @@ func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Erro
 
 func (d *destination) checkLock(connection uint64) *limits.Error {
 	if have := d.declared; have.Exclusive && have.Connection != connection {
-		return limits.Locked.Errorf("%q is exclusive to another connection", d.name)
+		return limits.Locked.Errorf("%q is exclusive to another connection", d.Name)
 	}
 	return nil
 }
 
 func (d *destination) checkUser(user string) *limits.Error {
 	if have := d.declared; have.Private && have.User != user {
-		return limits.Blocked.Errorf("%q belongs to another user", d.name)
+		return limits.Blocked.Errorf("%q belongs to another user", d.Name)
 	}
 	return nil
 }
@@ -169,11 +168,11 @@ func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *l
 		return nil, unknown(cmp.Or(want.Like, want.Name))
 	case !rule.Queue || own != nil && own.Borrowed:
 		return nil, limits.Syntax.Errorf("%q is a topic or is shared, so it cannot be a queue with arguments or a feed", want.Name)
-	case d != nil && want.Exclusive && d.subscribers+d.depth > 0:
-		return nil, limits.Locked.Errorf("%q exists, and is not exclusive", d.name)
-	case d != nil && d.depth > 0 && want.Arguments != (Arguments{Other: want.Arguments.Other}):
-		return nil, limits.Mismatch.Errorf("%q has messages already, and no arguments", d.name)
-	case d != nil && d.subscribers+d.depth > 0: // what others have there is not the newcomer's to keep or delete
+	case d != nil && want.Exclusive && d.subscribers+d.Depth > 0:
+		return nil, limits.Locked.Errorf("%q exists, and is not exclusive", d.Name)
+	case d != nil && d.Depth > 0 && want.Arguments != (Arguments{Other: want.Arguments.Other}):
+		return nil, limits.Mismatch.Errorf("%q has messages already, and no arguments", d.Name)
+	case d != nil && d.subscribers+d.Depth > 0: // what others have there is not the newcomer's to keep or delete
 		have.Private, have.AutoDelete = false, false
 	}
 	if d == nil {
@@ -181,11 +180,12 @@ func (t *Table) adopt(d *destination, want *Declaration) (_ *destination, err *l
 			return nil, err
 		}
 	}
-	if !d.account.StoreFor(d.account.Held(), have.cost()) {
-		t.forgetIfUnused(d)
-		return nil, t.noMemory()
+	if !d.Account.StoreFor(d.Account.Held(), have.cost()) {
+		d.ForgetIfUnused()
+		return nil, t.depot.NoMemory()
 	}
-	d.declared, d.rule, d.watched = have, rule, 0
+	d.declared, d.watched = have, 0
+	d.setRule(rule)
 	if have.Exclusive {
 		if t.exclusive[have.Connection] == nil {
 			t.exclusive[have.Connection] = new(list.List[*destination])
@@ -223,7 +223,7 @@ func (t *Table) ruleFor(name string, have *declared) *Rule {
 	}
 	expiry := args.Expiry
 	if expiry < 0 {
-		expiry = fleetingLife
+		expiry = stock.FleetingLife
 	}
 	r.tighten(&Rule{Expiry: expiry, IdleExpiry: args.IdleExpiry})
 	r.DeadLetter = cmp.Or(args.DeadLetter, r.DeadLetter)
@@ -254,7 +254,7 @@ func (t *Table) Disconnect(connection uint64) {
 		return
 	}
 	delete(t.exclusive, connection)
-	t.jobs.Start(t.Work, func() bool {
+	t.depot.Start(func() bool {
 		if n := all.Front(); n != nil {
 			n.Unlink()
 			t.doom(n.Value)
@@ -271,10 +271,10 @@ func (t *Table) doom(d *destination) {
 
 // deleteQueue frees a declared queue's name at once, and empties it as a job.
 func (t *Table) deleteQueue(d *destination) {
-	if d.gone {
+	if d.Gone {
 		return
 	}
-	t.Work.Spend(50)
+	t.depot.Spend(50)
 	have := d.declared
 	if all := have.node.In(); all != nil {
 		if have.node.Unlink(); all.Empty() {
@@ -283,16 +283,16 @@ func (t *Table) deleteQueue(d *destination) {
 	}
 	t.unlist(d)
 	for _, f := range have.feeds {
-		t.Work.Spend(30)
+		t.depot.Spend(30)
 		t.Leave(f.audience)
 	}
 	have.feeds = nil
-	if own := t.Rule([]byte(d.name)); own != nil && !own.Template {
-		t.Declare(d.name) // a configured queue starts again
+	if own := t.Rule([]byte(d.Name)); own != nil && !own.Template {
+		t.Declare(d.Name) // a configured queue starts again
 	}
-	t.jobs.Start(t.Work, func() bool {
+	t.depot.Start(func() bool {
 		more := t.discardSome(d) > 0
-		t.forgetIfUnused(d)
+		d.ForgetIfUnused()
 		return more
 	})
 }

@@ -94,7 +94,7 @@ func Number(msgs []Message, first uint64) {
 }
 
 // unnumbered returns a copy of a numbered message, in memory of its own, that can be given a new id.
-func (m *Message) unnumbered() Message {
+func unnumbered(m *Message) Message {
 	_, rest, _ := bytes.Cut(m.Data, []byte("\n"))
 	return Message{Data: slices.Concat([]byte(idRoom), rest), Expires: m.Expires, Dead: m.Dead, Grouped: m.Grouped}
 }

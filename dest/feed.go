@@ -3,10 +3,9 @@ package dest
 import (
 	"bytes"
 	"slices"
-	"strconv"
 
+	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/selection"
-	"xtomp/frame"
 	"xtomp/internal/fifo"
 	"xtomp/internal/selector"
 	"xtomp/internal/work"
@@ -60,15 +59,15 @@ func (have *declared) isReplacedBy(want *Feed) bool {
 // bindFeed binds a queue to a topic, in place of an equal feed, whose viewer and connection may be past.
 func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 	if d.rule.FilterHeader != "" {
-		return limits.Syntax.Errorf("%q has a filter, so no topic can feed it", d.name)
+		return limits.Syntax.Errorf("%q has a filter, so no topic can feed it", d.Name)
 	}
 	have, f := d.declared, &feed{Feed: *want.Feed, queue: d}
 	i := have.find(&f.Feed)
 	if i < 0 && len(have.feeds) >= mostFeeds {
-		return limits.SubscriptionsFull.Errorf("%q has the %d feeds that one queue may have", d.name, mostFeeds)
+		return limits.SubscriptionsFull.Errorf("%q has the %d feeds that one queue may have", d.Name, mostFeeds)
 	}
-	if i < 0 && !d.account.StoreFor(d.account.Held(), f.cost()) {
-		return t.noMemory()
+	if i < 0 && !d.Account.StoreFor(d.Account.Held(), f.cost()) {
+		return t.depot.NoMemory()
 	}
 	if i >= 0 {
 		t.Leave(have.feeds[i].audience)
@@ -80,10 +79,11 @@ func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 	}
 	var err *limits.Error
 	if f.audience, err = t.join(j, f); err != nil {
-		d.account.Add(-f.cost())
+		d.Account.Add(-f.cost())
 		return err
 	}
 	have.feeds = append(have.feeds, f)
+	d.queues.Reports = true
 	d.watched = 0 // patterns' consumers must be checked against it
 	return nil
 }
@@ -98,9 +98,9 @@ func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
 	if i >= 0 && !f.NoLocal && !t.replacesViewer(f, d.declared.feeds[i]) {
 		return nil
 	}
-	for s := range d.only.openQueue().seats.All {
-		if c := s.consumer; !c.Pattern && !t.mayBeFed(d, f, c.Viewer, c.feed()) {
-			return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.name, f.Topic)
+	for seated := range d.only.queue.Consumers {
+		if c := seated.Owner.(*Consumer); !c.Pattern && !t.mayBeFed(d, f, c.Viewer, c.feed()) {
+			return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.Name, f.Topic)
 		}
 	}
 	err := t.bindFeed(d, want)
@@ -117,15 +117,16 @@ func (t *Table) replacesViewer(f *Feed, old *feed) bool {
 	return f.Viewer != old.Viewer && (returned || !t.mayRead(old.Viewer, old.Topic))
 }
 
-// screened reports whether the consumer's right to each message must be checked. A user
-// may attach to its own queue with fewer rights than the queue's pattern had.
-func (c *Consumer) screened() bool {
-	return c.Viewer != nil && c.feed() != nil && c.feed().Pattern && c.Declaration.Private
-}
-
-func (t *Table) mayBeGiven(s *seat, m *Message) bool {
-	name, _ := m.Header("destination")
-	return string(name) == s.partition.of.name || t.mayRead(s.consumer.Viewer, string(name))
+// screen returns the check of a consumer's right to each message of a queue, or nil if it
+// needs none. A user may attach to its own queue with fewer rights than the queue's pattern had.
+func (t *Table) screen(queue string, c *Consumer) func(*Message) bool {
+	if c.Viewer == nil || c.feed() == nil || !c.feed().Pattern || !c.Declaration.Private {
+		return nil
+	}
+	return func(m *Message) bool {
+		name, _ := m.Header("destination")
+		return string(name) == queue || t.mayRead(c.Viewer, string(name))
+	}
 }
 
 // mayDivert reports whether a queue's dead letters may go where its declaration says. They
@@ -146,7 +147,7 @@ func (c *Consumer) feed() *Feed {
 func (t *Table) checkFeeds(d *destination, viewer any, asked *Feed) *limits.Error {
 	for _, f := range d.declared.feeds {
 		if !t.mayBeFed(d, &f.Feed, viewer, asked) {
-			return limits.Blocked.Errorf("%q has messages from %q, which this client may not read", d.name, f.Topic)
+			return limits.Blocked.Errorf("%q has messages from %q, which this client may not read", d.Name, f.Topic)
 		}
 	}
 	return nil
@@ -169,19 +170,19 @@ func (t *Table) mayBeFed(d *destination, f *Feed, viewer any, asked *Feed) bool 
 // feedValues gives a new feed the latest values, as a job. One that changes
 // meanwhile is passed over, since the feed has had it live.
 func (t *Table) feedValues(f *feed) {
-	search := t.searchValues(f.join(), t.byName[f.Topic])
+	search := t.searchValues(f.join())
 	if search == nil {
 		return
 	}
 	end := t.IDs.Load()
-	t.jobs.Start(t.Work, func() bool {
-		v, ok := search.walk.Next()
-		if !ok || f.queue.gone {
-			search.walk.Close()
+	t.depot.Start(func() bool {
+		m, more := search.Next()
+		if !more || f.queue.Gone {
+			search.Close()
 			return false
 		}
-		if t.Work.Spend(5); v.ID < end && search.wants(v) {
-			t.feed(f, &v.Message)
+		if m != nil && m.ID < end {
+			t.feed(f, m)
 		}
 		return true
 	})
@@ -198,7 +199,7 @@ type unfed struct {
 func (t *Table) startFeeding(m *Message) {
 	u := &t.unfed
 	t.finishFeeding(nil)
-	for steps := 0; u.fresh.Len() > 0 && !t.overrun(steps); steps++ {
+	for steps := 0; u.fresh.Len() > 0 && !t.depot.Overrun(steps); steps++ {
 		t.feed(u.fresh.Pop(), m)
 	}
 	if u.fresh.Len() == 0 {
@@ -206,8 +207,8 @@ func (t *Table) startFeeding(m *Message) {
 	}
 	u.fresh, u.feeds, u.message = fifo.Queue[*feed]{}, u.fresh, *m
 	u.message.Data = bytes.Clone(m.Data)
-	t.working.Add(u.message.cost())
-	t.jobs.Add(t.feedOneMore)
+	t.working.Add(message.Cost(&u.message))
+	t.depot.Add(t.feedOneMore)
 }
 
 // finishFeeding reports whether the meter allowed all left-over copies to be made.
@@ -223,7 +224,7 @@ func (t *Table) feedOneMore() (more bool) {
 	if t.feed(u.feeds.Pop(), &u.message); u.feeds.Len() > 0 {
 		return true
 	}
-	t.working.Add(-u.message.cost())
+	t.working.Add(-message.Cost(&u.message))
 	u.feeds, u.message = fifo.Queue[*feed]{}, Message{}
 	return false
 }
@@ -231,101 +232,24 @@ func (t *Table) feedOneMore() (more bool) {
 // feed gives a queue one copy of a message, however many of its feeds want it.
 func (t *Table) feed(f *feed, original *Message) {
 	d := f.queue
-	if d.gone || d.declared.lastFed == original.ID+1 {
+	if d.Gone || d.declared.lastFed == original.ID+1 {
 		return
 	}
 	d.declared.lastFed = original.ID + 1
-	t.Work.Spend(15 + original.effort())
+	t.depot.Spend(15 + message.Effort(original))
 	t.refresh(d)
 	m := t.numbered(f.copyOf(original))
-	t.limitLife(d, &m)
 	d.accepted++
-	if !t.makeRoom(d, m.cost()) {
-		d.declared.countDropped()
-		t.giveUp(d, &m, overflowed)
-		return
-	}
-	t.addDepth(d, 1)
-	t.insert(&d.only, &m).Value.sender = 0
-	t.serveNew(&d.only, 1)
+	d.only.openQueue().Feed(&m)
 }
 
 func (f *feed) copyOf(original *Message) Message {
 	if !f.Readdress {
-		return original.unnumbered()
+		return unnumbered(original)
 	}
-	decoded := without(original.decode(), "original-destination")
+	decoded := without(message.Decode(original), "original-destination")
 	topic, _ := decoded.Get("destination")
-	m := Encode([]byte(f.queue.name), decoded.Add("original-destination", string(topic)))
+	m := Encode([]byte(f.queue.Name), decoded.Add("original-destination", string(topic)))
 	m.Expires, m.Dead, m.Grouped = original.Expires, original.Dead, original.Grouped
 	return m
-}
-
-// makeRoom pays for one more message in a fed queue, by giving up on its oldest if
-// need be. It reports false if no waiting message is left to give up.
-func (t *Table) makeRoom(d *destination, cost int) bool {
-	q := d.only.openQueue()
-	for freed := 0; !d.tryStore(size{1, cost}); {
-		if freed >= cost { // the queue does not grow, though a limit may have been lowered
-			d.account.Add(cost)
-			break
-		}
-		n := q.oldest()
-		if n == nil {
-			return false
-		}
-		freed += n.Value.cost()
-		t.overflow(n)
-	}
-	return true
-}
-
-// shorten gives up on a message that is beyond a queue's MaxLength, and reports whether there was one.
-func (t *Table) shorten(p *partition) bool {
-	d := p.of
-	if d.declared == nil {
-		return false
-	}
-	if most := d.declared.Arguments.MaxLength; most == 0 || d.depth-d.out <= max(0, most) {
-		return false
-	}
-	n := p.queue.oldest()
-	if n != nil {
-		t.overflow(n)
-	}
-	return n != nil
-}
-
-func (t *Table) overflow(n *queued) {
-	n.Value.partition.of.declared.countDropped()
-	t.abandon(n, overflowed)
-}
-
-func (have *declared) countDropped() {
-	if have.dropped++; len(have.feeds) > 0 {
-		have.unreported++
-	}
-}
-
-// report puts the number of dropped messages in the next one to be delivered. It
-// stays there, so the count is not lost if that delivery never reaches a socket.
-func (have *declared) report(e *entry) {
-	was := e.cost()
-	if e.reports {
-		before := reported(&e.Message)
-		e.Data = bytes.Replace(e.Data, []byte(droppedLine(before)), nil, 1)
-		have.unreported += before
-	}
-	e.Data, e.reports = e.withLine(droppedLine(have.unreported)), true
-	e.partition.of.account.Add(e.cost() - was)
-	have.unreported = 0
-}
-
-func droppedLine(n uint64) string { return "dropped:" + strconv.FormatUint(n, 10) + "\n" }
-
-// reported returns the number in a message's dropped header.
-func reported(m *Message) uint64 {
-	text, _ := m.Header("dropped")
-	n, _ := frame.Number(text)
-	return uint64(n)
 }

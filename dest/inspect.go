@@ -38,7 +38,7 @@ type Status struct {
 func (t *Table) All() iter.Seq[Status] {
 	return func(yield func(Status) bool) {
 		for _, d := range t.byName {
-			if !d.gone && !yield(d.status()) {
+			if !d.Gone && !yield(d.status()) {
 				return
 			}
 		}
@@ -55,18 +55,16 @@ func (t *Table) Status(name string) (Status, bool) {
 
 func (d *destination) status() Status {
 	s := Status{
-		Name: d.name, Rule: d.rule, Subscribers: d.subscribers, Accepted: d.accepted, Bytes: d.bytes(),
-		Depth: d.depth, Waiting: d.depth - d.out, Unacknowledged: d.out, Values: d.countValues(), Scheduled: d.scheduled,
-	}
-	if d.history != nil {
-		s.History = d.history.length
+		Name: d.Name, Rule: d.rule, Subscribers: d.subscribers, Accepted: d.accepted, Bytes: d.bytes(),
+		Depth: d.Depth, Waiting: d.Depth - d.queues.Out, Unacknowledged: d.queues.Out, Values: d.kept.CountValues(), Scheduled: d.Scheduled,
+		History: d.kept.HistorySize().Messages,
 	}
 	if have := d.declared; have != nil {
 		var topics []string
 		for _, f := range have.feeds {
 			topics = append(topics, f.Topic)
 		}
-		s.Feeds, s.Dropped, s.Durable = strings.Join(topics, ","), have.dropped, have.durable()
+		s.Feeds, s.Dropped, s.Durable = strings.Join(topics, ","), d.queues.Dropped, have.durable()
 		if have.Private {
 			s.User = have.User
 		}
@@ -81,27 +79,15 @@ func (have *declared) durable() bool { return !have.AutoDelete && !have.Exclusiv
 // filter value and priority.
 func (t *Table) Age(name string) (age time.Duration) {
 	d := t.byName[name]
-	if d == nil || d.depth == 0 {
+	if d == nil || d.Depth == 0 {
 		return 0
 	}
-	consider := func(n *queued) {
-		if t.Work.Spend(3); n != nil && n.Value.partition.of == d {
-			age = max(age, n.Value.arrived.age(t.now))
-		}
-	}
 	for p := range d.allPartitions {
-		if p.held != nil {
-			age = max(age, p.held.stays.At(0).arrived.age(t.now))
+		for _, oldest := range p.held.All {
+			age = max(age, oldest.Age)
+			break
 		}
-		if p.queue == nil {
-			continue
-		}
-		for line := range p.queue.lines {
-			consider(line.Front())
-		}
-		for s := range p.queue.seats.All {
-			consider(s.consumer.held.Front())
-		}
+		age = max(age, p.queue.Age())
 	}
 	return age
 }
@@ -111,7 +97,7 @@ func (t *Table) Age(name string) (age time.Duration) {
 func (t *Table) Peek(name string, n int) (msgs []Message) {
 	if d := t.byName[name]; d != nil && n > 0 {
 		for m := range d.allWaiting {
-			if msgs = append(msgs, *m); len(msgs) == n {
+			if msgs = append(msgs, m); len(msgs) == n {
 				break
 			}
 		}
@@ -129,38 +115,22 @@ func (t *Table) PeekScheduled(name string) iter.Seq2[Message, Schedule] {
 			return
 		}
 		for s := range d.schedule.All {
-			if !yield(s.Message, Schedule{max(0, s.timer.Due()-t.now), s.period, s.repeat}) {
+			if !yield(s.Message, Schedule{max(0, s.timer.Due()-d.Now), s.period, s.repeat}) {
 				return
 			}
 		}
 	}
 }
 
-func (d *destination) allWaiting(yield func(*Message) bool) {
+func (d *destination) allWaiting(yield func(Message) bool) {
 	for p := range d.allPartitions {
-		for n := range p.queue.allWaiting {
-			if !yield(&n.Value.Message) {
+		for s := range p.queue.Waiting {
+			if !yield(s.Message) {
 				return
 			}
 		}
-		if p.held == nil {
-			continue
-		}
-		for m := range p.held.all {
-			if !yield(m) {
-				return
-			}
-		}
-	}
-}
-
-// allWaiting yields the messages that no consumer holds, next first. The caller
-// may take out the one that it is at.
-func (q *queue) allWaiting(yield func(*queued) bool) {
-	for line := range q.lines {
-		for next := line.Front(); next != nil; {
-			n := next
-			if next = n.Next(); !yield(n) {
+		for m := range p.held.All {
+			if !yield(*m) {
 				return
 			}
 		}
@@ -180,35 +150,21 @@ func (t *Table) Purge(name string, most int) int {
 }
 
 func (t *Table) purge(d *destination, most int) int {
-	count := func() int { return d.depth + d.scheduled + d.countValues() }
+	count := func() int { return d.Depth + d.Scheduled + d.kept.CountValues() }
 	before := count()
-	more := func() bool { return before-count() < most }
+	left := func() int { return most - (before - count()) }
 	for p := range d.allPartitions {
-		if !more() || d.depth == d.out {
+		if left() <= 0 || d.Depth == d.queues.Out {
 			break
 		}
-		for n := range p.queue.allWaiting {
-			if !more() {
-				break
-			}
-			t.takeOut(n)
-		}
-		if h := p.held; h != nil {
-			for h.length > 0 && more() {
-				t.dropHeld(p)
-			}
-			t.trimHeld(p)
-		}
+		p.queue.Purge(left())
+		p.held.Purge(left())
 		t.tidyPartition(p)
 	}
-	t.freed.Close()
-	for d.scheduled > 0 && more() {
+	for !d.schedule.Empty() && left() > 0 {
 		t.dropScheduled(d.schedule.Front().Value)
 	}
-	for d.countValues() > 0 && more() {
-		t.dropValue(d.values.shelves[0].Front().Value)
-	}
-	t.tidyValues(d)
+	d.kept.PurgeValues(left())
 	return before - count()
 }
 

@@ -2,7 +2,12 @@ package dest
 
 import (
 	"slices"
+	"time"
 
+	"xtomp/dest/internal/backlog"
+	"xtomp/dest/internal/dedup"
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/stock"
 	"xtomp/internal/work"
 	"xtomp/limits"
 )
@@ -13,10 +18,10 @@ func (t *Table) Publish(name []byte, msgs []Message) (int, *limits.Error) {
 	return t.publishTo(name, msgs, nil)
 }
 
-// PublishSome is [Table.Publish], but stops once [Table.Work] has run out. If it
+// PublishSome is [Table.Publish], but stops once the meter has run out. If it
 // neither takes all nor refuses, the rest is to be offered in a later turn.
 func (t *Table) PublishSome(name []byte, msgs []Message) (int, *limits.Error) {
-	return t.publishTo(name, msgs, t.Work)
+	return t.publishTo(name, msgs, t.depot.Meter)
 }
 
 func (t *Table) publishTo(name []byte, msgs []Message, meter *work.Meter) (int, *limits.Error) {
@@ -36,7 +41,7 @@ func (t *Table) publishTo(name []byte, msgs []Message, meter *work.Meter) (int, 
 		}
 		if rule.FilterHeader == "" {
 			n := t.relay(rule, &d.only.bindings, t.matchesOf(d), msgs, meter)
-			d.floor, d.accepted = msgs[n-1].ID+1, d.accepted+uint64(n)
+			d.kept.Floor, d.accepted = msgs[n-1].ID+1, d.accepted+uint64(n)
 			return n, nil
 		}
 	}
@@ -81,7 +86,7 @@ func (t *Table) relay(rule *Rule, own *bindings, matched []*bindings, msgs []Mes
 func (t *Table) passThrough(name []byte, rule *Rule, msgs []Message, meter *work.Meter) int {
 	var matched []*bindings
 	if !t.patterns.Empty() && rule.FilterHeader == "" {
-		matched = t.match(string(name))
+		matched = t.patterns.Match(string(name))
 	}
 	n := t.relay(rule, nil, matched, msgs, meter)
 	t.forgotten = max(t.forgotten, msgs[n-1].ID+1)
@@ -110,8 +115,8 @@ func (t *Table) publish(d *destination, msgs []Message, promised bool, meter *wo
 
 // isSelective reports whether a message's headers can matter to an unfiltered destination.
 func (t *Table) isSelective(d *destination) bool {
-	if q := d.only.queue; d.rule.Queue {
-		return q != nil && q.policy != nil
+	if d.rule.Queue {
+		return d.only.queue.HasPolicy()
 	}
 	return d.only.bindings.isSelective() || slices.ContainsFunc(t.matchesOf(d), (*bindings).isSelective)
 }
@@ -125,31 +130,31 @@ func firstRun(msgs []Message) []Message {
 		if msgs[i].Scheduled || bytes > mostBytes {
 			return msgs[:i]
 		}
-		bytes += len(msgs[i].Data) + messageCost
+		bytes += len(msgs[i].Data) + message.Overhead
 	}
 	return msgs
 }
 
 // acceptOne accepts one message whose headers decide where it goes, if anywhere.
 func (t *Table) acceptOne(d *destination, one []Message, promised bool) (n int, err *limits.Error) {
-	t.Work.Spend(10)
+	t.depot.Spend(10)
 	m := &one[0]
 	var filter, id []byte
 	if name := d.rule.FilterHeader; name != "" {
 		var ok bool
 		if filter, ok = m.Header(name); !ok && (!promised || d.rule.Borrowed) {
-			return 0, limits.Syntax.Errorf("%q needs the header %q, its filter_header", d.name, name)
+			return 0, limits.Syntax.Errorf("%q needs the header %q, its filter_header", d.Name, name)
 		}
 	}
 	if d.rule.DedupWindow > 0 && !m.Dead {
 		id, _ = m.Header("dedup-id")
 	}
 	if len(id) > 0 {
-		if d.dedup.has(id, t.now) {
+		if d.dedup.Has(id) {
 			t.Counts.Repeats++
 			return 1, nil
 		}
-		if err := t.store(d, size{bytes: dedupCost(len(id))}, promised); err != nil {
+		if err := d.Store(stock.Size{Bytes: dedup.Cost(len(id))}, promised); err != nil {
 			return 0, err
 		}
 	}
@@ -165,9 +170,9 @@ func (t *Table) acceptOne(d *destination, one []Message, promised bool) (n int, 
 	switch {
 	case len(id) == 0:
 	case err == nil:
-		t.remember(d, string(id), t.now+d.rule.DedupWindow)
+		d.remember(string(id), t.depot.Now+d.rule.DedupWindow)
 	default:
-		d.account.Add(-dedupCost(len(id)))
+		d.Account.Add(-dedup.Cost(len(id)))
 	}
 	return n, err
 }
@@ -175,14 +180,14 @@ func (t *Table) acceptOne(d *destination, one []Message, promised bool) (n int, 
 func (t *Table) accept(p *partition, msgs []Message, promised bool) (n int, err *limits.Error) {
 	d := p.of
 	switch n = len(msgs); {
-	case !d.rule.stores(p.subscribers) && !d.only.queue.isWatched():
+	case !d.rule.stores(p.subscribers) && !d.only.queue.IsWatched():
 		if p.held != nil {
-			p.held.floor = msgs[n-1].ID + 1
+			p.held.Floor = msgs[n-1].ID + 1
 		}
 	case d.rule.Queue:
-		n, err = t.enqueue(p, msgs, promised)
+		n, err = p.openQueue().Enqueue(msgs, t.Sender, promised)
 	default:
-		n, err = t.hold(p, msgs, promised)
+		n, err = p.hold(msgs, promised)
 	}
 	if n == 0 {
 		return 0, err
@@ -194,12 +199,26 @@ func (t *Table) accept(p *partition, msgs []Message, promised bool) (n int, err 
 	}
 	if !d.rule.Queue {
 		t.announce(&p.bindings, t.matchesOf(d), msgs)
-		t.record(p, msgs)
-		if d.rule.keepsValues() {
-			t.retain(p, msgs)
-		}
+		d.kept.Add(p.filter, msgs)
 	}
 	return n, err
+}
+
+func (p *partition) hold(msgs []Message, promised bool) (int, *limits.Error) {
+	copies, err := p.of.Keep(msgs, promised)
+	for _, m := range copies {
+		p.openHeld().Add(m, backlog.Stay{Owed: p.of.rule.Hold - p.subscribers})
+	}
+	clear(copies)
+	return len(copies), err
+}
+
+// remember notes a dedup-id that has been paid for.
+func (d *destination) remember(id string, until time.Duration) {
+	if d.dedup == nil {
+		d.dedup = dedup.New(&d.Stock)
+	}
+	d.dedup.Add(id, until)
 }
 
 func (t *Table) noteAccepted(rule *Rule, msgs []Message) {

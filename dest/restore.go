@@ -8,6 +8,11 @@ import (
 	"math"
 	"time"
 
+	"xtomp/dest/internal/backlog"
+	"xtomp/dest/internal/dedup"
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/queue"
+	"xtomp/dest/internal/stock"
 	"xtomp/internal/names"
 	"xtomp/internal/selector"
 	"xtomp/limits"
@@ -31,7 +36,7 @@ func (t *Table) Restore(a Archive, record []byte) error {
 	t.Memory.SetLimit(math.MaxInt64)
 	err := t.restore(a, &s)
 	if t.Memory.SetLimit(limit); err == nil && t.Memory.Used() > limit/16*15 {
-		return fmt.Errorf("%q has no room: %s", s.name, t.noMemory().Cause)
+		return fmt.Errorf("%q has no room: %s", s.name, t.depot.NoMemory().Cause)
 	}
 	return err
 }
@@ -69,13 +74,13 @@ func (t *Table) restore(a Archive, s *saved) error {
 func (t *Table) Forget(below uint64) {
 	t.forgotten = max(t.forgotten, below)
 	for d := range t.all.All {
-		d.floor = max(d.floor, below)
+		d.kept.Floor = max(d.kept.Floor, below)
 	}
 }
 
 // resume returns when a deadline falls that had so long left at the save.
 func (t *Table) resume(a Archive, left time.Duration) time.Duration {
-	return max(1, after(t.now, max(0, left)-max(0, a.Stopped)))
+	return max(1, t.depot.After(max(0, left)-max(0, a.Stopped)))
 }
 
 func (d *destination) hasPlaceFor(s *saved) error {
@@ -83,7 +88,7 @@ func (d *destination) hasPlaceFor(s *saved) error {
 	var lacks string
 	switch {
 	case r.Borrowed:
-		return fmt.Errorf("%q has saved messages, and is now shared", d.name)
+		return fmt.Errorf("%q has saved messages, and is now shared", d.Name)
 	case s.kind == queuedRecord && !r.Queue:
 		lacks = "queued messages, and is no longer a queue"
 	case s.kind == heldRecord && (r.Queue || r.Hold == 0):
@@ -101,7 +106,7 @@ func (d *destination) hasPlaceFor(s *saved) error {
 		}
 	}
 	if lacks != "" {
-		return fmt.Errorf("%q has saved %s", d.name, lacks)
+		return fmt.Errorf("%q has saved %s", d.Name, lacks)
 	}
 	return nil
 }
@@ -109,17 +114,17 @@ func (d *destination) hasPlaceFor(s *saved) error {
 // lowered reports whether a destination's limits are tighter than when a message was saved.
 func (s *saved) lowered(r *Rule) bool {
 	tighter := func(now, then int) bool { return now > 0 && (then == 0 || now < then) }
-	return tighter(r.MaxMessages, s.limits.messages) || tighter(r.MaxBytes, s.limits.bytes)
+	return tighter(r.MaxMessages, s.limits.Messages) || tighter(r.MaxBytes, s.limits.Bytes)
 }
 
 // storeSaved pays for a message. A running destination can be over its limits, as
 // it is after a reload has lowered them, so only those that have since been lowered
 // refuse it. Otherwise a broker could not start with the settings that it stopped with.
-func (d *destination) storeSaved(s *saved, more size) error {
-	if err := d.fits(more); err != nil && s.lowered(d.rule) {
+func (d *destination) storeSaved(s *saved, more stock.Size) error {
+	if err := d.Fits(more); err != nil && s.lowered(d.rule) {
 		return errors.New(err.Cause)
 	}
-	d.account.Add(more.bytes)
+	d.Account.Add(more.Bytes)
 	return nil
 }
 
@@ -127,53 +132,39 @@ var errOutOfOrder = errors.New("a topic's saved messages are out of order")
 
 func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 	m := s.Message
+	filter := string(d.filterOf(&m))
 	switch s.kind {
 	case historyRecord:
-		if d.history == nil {
-			d.floor = s.floor
-		} else if m.ID < d.nextID() {
+		if !d.kept.RestoreHistory(m, filter, s.floor) {
 			return errOutOfOrder
 		}
-		t.chargeHistory(d, t.addHistory(d, m, string(d.filterOf(&m))))
 		return nil
 	case valueRecord:
-		return t.restoreValue(s, &value{Message: m, of: d, key: d.valueKey(string(d.filterOf(&m)), &m)})
+		return d.kept.RestoreValue(m, filter, func(bytes int, full bool) error {
+			if full && s.lowered(d.rule) {
+				return fmt.Errorf("%q has more saved latest values than the %d of max_messages", d.Name, d.rule.MaxMessages)
+			}
+			return d.storeSaved(s, stock.Size{Bytes: bytes})
+		})
 	default:
 	}
-	if p := d.findPartition(string(d.filterOf(&m))); s.kind == heldRecord && p != nil && p.held != nil && m.ID <= p.held.newest().ID {
+	if p := d.findPartition(filter); s.kind == heldRecord && p != nil && !p.held.Precedes(m.ID) {
 		return errOutOfOrder
 	}
-	if err := d.storeSaved(s, size{1, m.cost()}); err != nil {
+	if err := d.storeSaved(s, stock.Size{Messages: 1, Bytes: message.Cost(&m)}); err != nil {
 		return err
 	}
 	if s.kind == scheduledRecord {
 		t.addScheduled(&scheduled{Message: m, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.resume(a, s.left))
 		return nil
 	}
-	p, arrived := t.partitionOf(d, &m), tickAt(t.now)-tickAt(s.age+a.Stopped)
-	t.addDepth(d, 1)
-	if s.kind == heldRecord {
-		t.addHeld(p, m, s.count, arrived)
-		p.held.floor = s.floor
-		return nil
+	p, age := t.partitionOf(d, &m), s.age+a.Stopped
+	if d.AddDepth(1); s.kind == heldRecord {
+		p.openHeld().Add(m, backlog.Stay{Owed: s.count, Age: age})
+		p.held.Floor = s.floor
+	} else {
+		p.openQueue().Restore(&queue.Stored{Message: m, Age: age, Reports: s.marked})
 	}
-	p.openQueue()
-	e := &t.insert(p, &m).Value
-	e.arrived, e.reports, e.sender = arrived, s.marked, 0
-	return nil
-}
-
-func (t *Table) restoreValue(s *saved, v *value) error {
-	d := v.of
-	defer t.tidyValues(d)
-	t.dropKey(d, v.key) // in case last_value_header has changed
-	if d.valuesAreFull() && s.lowered(d.rule) {
-		return fmt.Errorf("%q has more saved latest values than the %d of max_messages", d.name, d.rule.MaxMessages)
-	}
-	if err := d.storeSaved(s, size{bytes: v.cost()}); err != nil {
-		return err
-	}
-	t.addValue(v)
 	return nil
 }
 
@@ -186,13 +177,13 @@ func (t *Table) restoreFloor(s *saved) {
 		t.forgotten = max(t.forgotten, s.floor)
 		return
 	}
-	d.floor = s.floor
+	d.kept.Floor = s.floor
 	t.tidy(d)
 }
 
 func (t *Table) restoreDedup(a Archive, s *saved) error {
 	until := t.resume(a, s.left)
-	if rule := t.Rule(s.name); rule == nil || rule.DedupWindow == 0 || until <= t.soon() {
+	if rule := t.Rule(s.name); rule == nil || rule.DedupWindow == 0 || until <= t.depot.Soon() {
 		return nil
 	}
 	d, refusal := t.open(s.name)
@@ -200,8 +191,8 @@ func (t *Table) restoreDedup(a Archive, s *saved) error {
 		return errors.New(refusal.Cause)
 	}
 	defer t.tidy(d)
-	d.account.Add(dedupCost(len(s.id)))
-	t.remember(d, s.id, until)
+	d.Account.Add(dedup.Cost(len(s.id)))
+	d.remember(s.id, until)
 	return nil
 }
 
@@ -224,7 +215,7 @@ func (t *Table) restoreDeclared(a Archive, s *saved) (err error) {
 	if d := t.byName[want.Name]; want.Feed != nil {
 		refusal = t.bindFeed(d, &want)
 	} else if d, refusal = t.declare(&want); refusal == nil {
-		d.declared.dropped, d.declared.unreported = s.dropped, s.unreported
+		d.queues.Dropped, d.queues.Unreported = s.dropped, s.unreported
 	}
 	if refusal != nil && refusal.Word != limits.DestinationUnknown {
 		return errors.New(refusal.Cause)

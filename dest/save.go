@@ -1,8 +1,9 @@
 package dest
 
 import (
+	"xtomp/dest/internal/queue"
 	"xtomp/dest/internal/record"
-	"xtomp/internal/work"
+	"xtomp/dest/internal/stock"
 )
 
 // Save passes to write, one record at a time, all that should outlast a restart:
@@ -10,24 +11,20 @@ import (
 // is only valid during the call. Unacknowledged messages are saved as if their
 // consumers had left, and borrowed queues not at all.
 //
-// It first finishes the table's jobs, whatever [Table.Work] says. To leave no
+// It first finishes the table's jobs, whatever the meter says. To leave no
 // effects of theirs undone, call [Table.Advance] until nothing is due beforehand.
 func (t *Table) Save(a Archive, write func(record []byte) error) error {
-	defer func(meter *work.Meter) { t.Work = meter }(t.Work)
-	t.Work = nil
-	t.jobs.Resume(nil)
+	t.depot.Finish()
 
 	w := &saver{table: t, archive: a, write: write}
 	for d := range t.all.All {
 		if d.declared != nil && w.turnTo(d) {
-			w.saveDeclared(d.declared)
+			w.saveDeclared(d)
 		}
 	}
-	for c := range t.consumers.All {
-		for n := c.held.Front(); n != nil; n = n.Next() {
-			if w.turnTo(n.Value.partition.of) {
-				w.saveQueued(n, !c.saw(n))
-			}
+	for host, s := range t.queues.Held {
+		if w.turnTo(host.(*partition).of) {
+			w.saveQueued(&s)
 		}
 	}
 	for d := range t.all.All {
@@ -52,16 +49,16 @@ type saver struct {
 	kept        bool
 	home, name  []byte
 	homeIsQueue bool
-	limits      size
+	limits      stock.Size
 }
 
 // turnTo makes the next records a destination's, and reports whether it should have any.
 func (w *saver) turnTo(d *destination) bool {
 	if d != w.at {
 		have := d.declared
-		w.at, w.home, w.name, w.homeIsQueue = d, []byte(d.name), nil, d.rule.Queue
-		w.limits = size{d.rule.MaxMessages, d.rule.MaxBytes}
-		w.kept = !d.gone && !d.rule.Borrowed && (have == nil || have.durable()) && (w.archive.Keep == nil || w.archive.Keep(d.name))
+		w.at, w.home, w.name, w.homeIsQueue = d, []byte(d.Name), nil, d.rule.Queue
+		w.limits = stock.Size{Messages: d.rule.MaxMessages, Bytes: d.rule.MaxBytes}
+		w.kept = !d.Gone && !d.rule.Borrowed && (have == nil || have.durable()) && (w.archive.Keep == nil || w.archive.Keep(d.Name))
 		if have != nil && len(have.feeds) > 0 {
 			w.home, w.name, w.homeIsQueue = []byte(have.feeds[0].Topic), w.home, false
 		}
@@ -82,13 +79,14 @@ func (w *saver) emit(s *saved) {
 
 func (w *saver) emitMessage(s *saved, m *Message) {
 	if s.Message = *m; m.Expires != 0 {
-		s.mortal, s.Expires = true, m.Expires-w.table.now
+		s.mortal, s.Expires = true, m.Expires-w.table.depot.Now
 	}
 	w.emit(s)
 }
 
-func (w *saver) saveDeclared(have *declared) {
-	w.emit(&saved{kind: declarationRecord, declaration: have.Declaration, dropped: have.dropped, unreported: have.unreported})
+func (w *saver) saveDeclared(d *destination) {
+	have := d.declared
+	w.emit(&saved{kind: declarationRecord, declaration: have.Declaration, dropped: d.queues.Dropped, unreported: d.queues.Unreported})
 	for _, f := range have.feeds {
 		s := &saved{kind: feedRecord, feed: f.Feed}
 		if f.Selector != nil {
@@ -101,55 +99,35 @@ func (w *saver) saveDeclared(have *declared) {
 	}
 }
 
-func (w *saver) saveQueued(n *queued, unwritten bool) {
-	m := n.Value.Message
-	if unwritten {
-		m.Deliveries--
-	}
-	w.emitMessage(&saved{kind: queuedRecord, age: n.Value.arrived.age(w.table.now), marked: n.Value.reports}, &m)
+func (w *saver) saveQueued(s *queue.Stored) {
+	w.emitMessage(&saved{kind: queuedRecord, age: s.Age, marked: s.Reports}, &s.Message)
 }
 
 func (w *saver) saveContents(d *destination) {
-	now := w.table.now
-	if d.history != nil {
-		// Each has the floor that it would have as the oldest, since those before it may expire during the stop.
-		floor := d.floor
-		for m := range d.history.all {
-			w.emitMessage(&saved{kind: historyRecord, floor: floor}, m)
-			floor = m.ID + 1
-		}
+	// Each has the floor that it would have as the oldest, since those before it may expire during the stop.
+	floor := d.kept.Floor
+	for m := range d.kept.History {
+		w.emitMessage(&saved{kind: historyRecord, floor: floor}, m)
+		floor = m.ID + 1
 	}
 	for p := range d.allPartitions {
-		for n := range p.queue.allWaiting {
-			w.saveQueued(n, false)
+		for s := range p.queue.Waiting {
+			w.saveQueued(&s)
 		}
-		if p.held != nil {
-			w.saveHeld(p.held)
+		for m, stay := range p.held.All {
+			w.emitMessage(&saved{kind: heldRecord, floor: p.held.Floor, count: stay.Owed, age: stay.Age}, m)
 		}
 	}
-	if d.values != nil {
-		for v := range d.values.shelves[0].All {
-			w.emitMessage(&saved{kind: valueRecord}, &v.Message)
-		}
+	for m := range d.kept.Values {
+		w.emitMessage(&saved{kind: valueRecord}, m)
 	}
 	for s := range d.schedule.All {
-		w.emit(&saved{kind: scheduledRecord, Message: s.Message, left: s.timer.Due() - now, period: s.period, count: s.repeat, marked: s.repeated})
+		w.emit(&saved{kind: scheduledRecord, Message: s.Message, left: s.timer.Due() - d.Now, period: s.period, count: s.repeat, marked: s.repeated})
 	}
-	for i := 0; d.dedup != nil && i < d.dedup.order.Len(); i++ {
-		if r := d.dedup.order.At(i); r.until > now {
-			w.emit(&saved{kind: dedupRecord, id: r.id, left: r.until - now})
-		}
+	for id, left := range d.dedup.All {
+		w.emit(&saved{kind: dedupRecord, id: id, left: left})
 	}
-	if !d.rule.Queue && d.history == nil {
-		w.emit(&saved{kind: floorRecord, floor: d.floor})
-	}
-}
-
-func (w *saver) saveHeld(h *held) {
-	i := 0
-	for m := range h.all {
-		stay := h.stays.At(i)
-		w.emitMessage(&saved{kind: heldRecord, floor: h.floor, count: max(0, stay.until-h.joins), age: stay.arrived.age(w.table.now)}, m)
-		i++
+	if !d.rule.Queue && d.kept.HistorySize().Messages == 0 {
+		w.emit(&saved{kind: floorRecord, floor: floor})
 	}
 }

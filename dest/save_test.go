@@ -140,7 +140,7 @@ func TestAStopUsesUpNoDeliveries(t *testing.T) {
 		consume X ack=each
 		send a -> X:a
 		consume Y`)
-	s.table.Stopping = true
+	s.table.Stop()
 	s.play(`
 		cancel X
 		peek -> waiting:a`).end()

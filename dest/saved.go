@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"xtomp/dest/internal/record"
+	"xtomp/dest/internal/stock"
 )
 
 // A recordKind says what a saved record holds. The values are part of the format.
@@ -42,7 +43,7 @@ type saved struct {
 	marked  bool          // a queued message has a dropped header, or a scheduled one has been delivered
 	floor   uint64        // of a topic or of its held messages
 	id      string        // a dedup-id
-	limits  size          // the max_messages and max_bytes that a message was stored under
+	limits  stock.Size    // the max_messages and max_bytes that a message was stored under
 
 	declaration         Declaration
 	dropped, unreported uint64
@@ -87,10 +88,10 @@ func (s *saved) code(c *record.Codec) {
 }
 
 func (s *saved) codeMessage(c *record.Codec) {
-	limited := s.limits != size{}
+	limited := s.limits != stock.Size{}
 	if c.Flags(&s.mortal, &s.Dead, &s.Grouped, &s.marked, &limited); limited {
-		record.Number(c, &s.limits.messages)
-		record.Number(c, &s.limits.bytes)
+		record.Number(c, &s.limits.Messages)
+		record.Number(c, &s.limits.Bytes)
 	}
 	record.Number(c, &s.ID)
 	record.Number(c, &s.Expires)

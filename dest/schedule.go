@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"xtomp/dest/internal/list"
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/stock"
+	"xtomp/dest/internal/turn"
 	"xtomp/frame"
 	"xtomp/internal/timers"
 	"xtomp/limits"
@@ -30,7 +33,7 @@ func (s Schedule) Header() frame.Header {
 
 func scheduleOf(d *destination, m *Message) (Schedule, *limits.Error) {
 	if d.rule.Hold > 0 || d.rule.Borrowed {
-		return Schedule{}, limits.Syntax.Errorf("%q is held or shared, so it takes no scheduled messages", d.name)
+		return Schedule{}, limits.Syntax.Errorf("%q is held or shared, so it takes no scheduled messages", d.Name)
 	}
 	text, _ := m.Header(scheduleHeader)
 	var numbers [3]int64
@@ -64,8 +67,8 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 	if err != nil {
 		return 0, err
 	}
-	t.Work.Spend(100 + m.effort())
-	f := without(m.decode(), scheduleHeader)
+	t.depot.Spend(100 + message.Effort(m))
+	f := without(message.Decode(m), scheduleHeader)
 	if d.rule.DedupWindow > 0 {
 		without(f, "dedup-id") // or the topic would take each delivery for a repeat
 	}
@@ -73,12 +76,12 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 	s := &scheduled{Message: *m, of: d, period: plan.Period, repeat: plan.Repeat}
 	s.Data, s.Scheduled = bytes.Clone(Encode(to, f).Data), false
 	if s.Expires > 0 {
-		s.Expires = max(s.Expires-t.now, 1)
+		s.Expires = max(s.Expires-t.depot.Now, 1)
 	}
-	if err := t.store(d, size{1, s.cost()}, promised); err != nil {
+	if err := d.Store(stock.Size{Messages: 1, Bytes: message.Cost(&s.Message)}, promised); err != nil {
 		return 0, err
 	}
-	t.addScheduled(s, after(t.now, plan.Delay))
+	t.addScheduled(s, t.depot.After(plan.Delay))
 	return 1, nil
 }
 
@@ -86,38 +89,38 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 func (t *Table) addScheduled(s *scheduled, due time.Duration) {
 	s.timer.Value, s.node.Value = s, s
 	s.of.schedule.PushBack(&s.node)
-	s.of.scheduled++
+	s.of.Scheduled++
 	t.Counts.Scheduled++
 	t.schedules.Set(&s.timer, max(due, 1))
 }
 
 func (t *Table) dropScheduled(s *scheduled) {
-	t.Work.Spend(30)
+	t.depot.Spend(30)
 	t.schedules.Set(&s.timer, 0)
 	s.node.Unlink()
-	s.of.scheduled--
+	s.of.Scheduled--
 	t.Counts.Scheduled--
-	s.of.account.Add(-s.cost())
+	s.of.Account.Add(-message.Cost(&s.Message))
 }
 
 // deliverScheduled delivers some of the messages whose time has come.
 func (t *Table) deliverScheduled() {
-	for steps := 0; steps < mostSteps && !t.Stopping && !t.overrun(steps); steps++ {
-		s, ok := t.schedules.Pop(t.now)
+	for steps := 0; steps < turn.MostSteps && !t.queues.Stopped && !t.depot.Overrun(steps); steps++ {
+		s, ok := t.schedules.Pop(t.depot.Now)
 		if !ok {
 			return
 		}
-		t.Work.Spend(150 + s.effort())
+		t.depot.Spend(150 + message.Effort(&s.Message))
 		d, m := s.of, s.Message
 		if m.Expires > 0 {
-			m.Expires = after(t.now, m.Expires)
+			m.Expires = t.depot.After(m.Expires)
 		}
 		// A repeat has no room of its own, unless it is the last and takes the schedule's.
 		promised := !s.repeated || s.repeat == 0
 		if s.repeat > 0 {
 			m.Data = bytes.Clone(m.Data)
 			s.repeat, s.repeated = s.repeat-1, true
-			t.schedules.Set(&s.timer, after(t.now, max(s.period, time.Millisecond)))
+			t.schedules.Set(&s.timer, t.depot.After(max(s.period, time.Millisecond)))
 		} else {
 			t.dropScheduled(s)
 		}
@@ -128,10 +131,10 @@ func (t *Table) deliverScheduled() {
 
 func (t *Table) deliverDue(d *destination, m Message, promised bool) {
 	if !d.rule.Queue {
-		t.Effects.Due = append(t.Effects.Due, Posting{d.name, m})
+		t.Effects.Due = append(t.Effects.Due, Posting{d.Name, m})
 		return
 	}
-	if d.gone {
+	if d.Gone {
 		t.Counts.Discarded++
 		return
 	}

@@ -23,7 +23,7 @@ const shortTurn = 5000
 
 func withMeter(s *stage) *metered {
 	m := &metered{stage: s}
-	s.table.Work = &m.meter
+	s.table.SetMeter(&m.meter)
 	return m
 }
 
@@ -110,7 +110,7 @@ func TestALargeEventTakesManyShortTurnsAndKeepsItsOrder(t *testing.T) {
 			if m.finish(); m.turns < 3 || fmt.Sprint(s.said) != fmt.Sprint(c.want) {
 				t.Errorf("%d turns gave %d deliveries, which start %.60s", m.turns, len(s.said), strings.Join(s.said, " "))
 			}
-			s.table.Work = nil
+			s.table.SetMeter(nil)
 			s.end()
 		})
 	}
@@ -153,7 +153,7 @@ func TestAPublishToManyQueuesTakesManyShortTurns(t *testing.T) {
 		clear(published.Data)
 	}
 	m.finish()
-	s.table.Work = nil
+	s.table.SetMeter(nil)
 	s.play(`
 		peek to=sub0   -> waiting:0 waiting:1 waiting:2
 		peek to=sub999 -> waiting:0 waiting:1 waiting:2`).end()
@@ -183,7 +183,8 @@ func TestABacklogThatIsGatheredInTurnsHasNoGapOrRepeat(t *testing.T) {
 		if m.turns < 3 || backlog.Gap || fmt.Sprint(s.said) != fmt.Sprint(want) {
 			t.Errorf("%s: %d turns gave %d messages of %d", name, m.turns, len(s.said), len(want))
 		}
-		s.listeners["X"], s.table.Work = audience, nil
+		s.listeners["X"] = audience
+		s.table.SetMeter(nil)
 		s.end()
 	}
 }

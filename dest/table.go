@@ -1,13 +1,16 @@
 package dest
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
+	"xtomp/dest/internal/backlog"
 	"xtomp/dest/internal/list"
+	"xtomp/dest/internal/queue"
+	"xtomp/dest/internal/stock"
+	"xtomp/dest/internal/viewers"
 	"xtomp/internal/memory"
-	"xtomp/internal/names"
-	"xtomp/internal/selector"
 	"xtomp/internal/shrink"
 	"xtomp/internal/timers"
 	"xtomp/internal/work"
@@ -26,9 +29,6 @@ type Table struct {
 	// IDs has the next message id. Feeds, schedules and browsers need it, since
 	// the table numbers the messages that it makes for them.
 	IDs *atomic.Uint64
-	// Work, if set, bounds each event. What is left of a large one is done by
-	// later calls of [Table.Advance].
-	Work *work.Meter
 
 	// MayRead, if set, decides which destinations a pattern shows to its viewer,
 	// and who may consume from a queue that a topic feeds. Given a pattern for a
@@ -48,21 +48,16 @@ type Table struct {
 	// caller sets it, for the sake of subscribers who leave out their own.
 	Sender uint64
 
-	// Stopping readies the table for [Table.Save]. Once it is set, queues and
-	// schedules deliver nothing, and no message runs out of deliveries.
-	Stopping bool
-
 	// Effects collects what the table wants done.
 	Effects Effects
 	// Counts is kept up to date by the table.
 	Counts Counts
 
-	now       time.Duration
-	allowance int // the steps that timer jobs may still take in this Advance
-	jobs      work.Jobs
-	timers    timers.Heap[func()]
-	alarms    timers.Heap[*queued]
+	depot     stock.Depot
+	queues    queue.Engine
+	backlogs  backlog.Store
 	schedules timers.Heap[*scheduled]
+	working   memory.Account // patterns, selectors and cached matches
 
 	byName    map[string]*destination
 	peak      shrink.Peak
@@ -73,55 +68,55 @@ type Table struct {
 	// of them once had carried an id this high.
 	forgotten uint64
 
-	patterns   names.Patterns[*pattern]
-	viewers    map[any]*list.List[*viewer] // by who they are
-	viewerPeak shrink.Peak
-	matches    matchCache
-	firstCast  int // the first of Effects.Broadcasts that this publish made
-	unfed      unfed
-	histories  [historyClasses]list.List[*history]
-	shelves    map[string]*shelf
-	shelfPeak  shrink.Peak
-
-	consumers list.List[*Consumer] // those that are subscribed or still hold messages
+	patterns  viewers.Index[bindings]
+	firstCast int // the first of Effects.Broadcasts that this publish made
+	unfed     unfed
 	watchers  watchers
 	exclusive map[uint64]*list.List[*destination] // by connection
-	unacked   unackedIndex
-	spare     []*queued // for the next messages, so that a queue in flow makes less garbage
-	copies    []Message // lent out by keep
-
-	subject *Message        // what lookup reads
-	lookup  selector.Lookup // made once, so that selecting allocates nothing
-
-	working  memory.Account // patterns, selectors and cached matches
-	orphans  memory.Account // see setOrphaned
-	freed    memory.Account // what this event has freed, for the shared budget to hear of once
-	replayed replayed
 }
 
 // start readies what the zero value cannot. Every event that can be the first calls it.
 func (t *Table) start() {
-	if t.byName != nil {
-		return
+	if t.byName == nil {
+		t.connectParts()
 	}
-	t.byName, t.shelves, t.exclusive = map[string]*destination{}, map[string]*shelf{}, map[uint64]*list.List[*destination]{}
-	t.working, t.orphans, t.freed = memory.Open(t.Memory, limits.Working), memory.Open(t.Memory, limits.Stored), memory.Open(t.Memory, limits.Stored)
-	t.replayed.budget = t.Memory
+}
+
+func (t *Table) connectParts() {
+	t.byName, t.exclusive = map[string]*destination{}, map[uint64]*list.List[*destination]{}
+	c := &t.Counts
+	t.depot.Budget = t.Memory
+	t.depot.Totals = stock.Totals{Depth: &c.Depth, HistoryBytes: &c.HistoryBytes, Expired: &c.Expired, Discarded: &c.Discarded}
+	t.queues.Open(&t.depot)
+	t.backlogs.Open(&t.depot)
+	t.working = memory.Open(t.Memory, limits.Working)
+	t.patterns.Depot, t.patterns.Account, t.patterns.Rights = &t.depot, &t.working, rights{t}
 	t.schedules.Before = func(a, b *scheduled) bool { return a.ID < b.ID }
-	t.lookup = func(name string) ([]byte, bool) {
-		t.Work.Spend(5)
-		return t.subject.Header(name)
+}
+
+// SetMeter bounds each event from now on, unless the meter is nil. What is left
+// of a large one is done by later calls of [Table.Advance].
+func (t *Table) SetMeter(meter *work.Meter) { t.depot.Meter = meter }
+
+// Stop readies the table for [Table.Save]. From then on, queues and schedules
+// deliver nothing, and no message runs out of deliveries.
+func (t *Table) Stop() { t.queues.Stopped = true }
+
+// rights asks a table's MayRead and Clues, either of which may be unset.
+type rights struct{ table *Table }
+
+func (r rights) MayRead(viewer any, name string) bool { return r.table.mayRead(viewer, name) }
+
+func (r rights) Clues(viewer any) []string {
+	if r.table.Clues == nil {
+		return []string{""}
 	}
+	return r.table.Clues(viewer)
 }
 
-// headers returns a lookup of a message's headers, which is good until the next call.
-func (t *Table) headers(m *Message) selector.Lookup {
-	t.subject = m
-	return t.lookup
-}
-
-func (t *Table) selects(s *selector.Selector, m *Message) bool {
-	return s == nil || s.Match(t.headers(m), t.Work)
+func (t *Table) mayRead(viewer any, name string) bool {
+	t.depot.Spend(15)
+	return t.MayRead == nil || t.MayRead(viewer, name)
 }
 
 // Declare creates a destination that is not from a template, if it is missing.
@@ -136,8 +131,16 @@ func (t *Table) Declare(name string) {
 // in anything but Queue, FilterHeader and whether it has a Hold.
 func (t *Table) Reconfigure() {
 	t.config++
-	t.forgetMatches()
+	t.patterns.ReviewAll()
 	t.reseatAll()
+}
+
+// Review has [Table.MayRead] asked again before the next message, since one viewer's
+// rights have changed. Set consumes if it may be consuming queues by a pattern.
+func (t *Table) Review(viewer any, consumes bool) {
+	if t.patterns.Review(viewer); consumes {
+		t.reseatAll()
+	}
 }
 
 // refreshAll brings every destination up to date, as a job. One that is used
@@ -149,11 +152,11 @@ func (t *Table) refreshAll() {
 	}
 	t.refreshes = 1
 	walk := t.all.Walk()
-	t.jobs.Start(t.Work, func() bool {
-		t.Work.Spend(5)
+	t.depot.Start(func() bool {
+		t.depot.Spend(5)
 		if d, ok := walk.Next(); ok {
 			t.refresh(d)
-			t.forgetIfUnused(d)
+			d.ForgetIfUnused()
 			return true
 		}
 		walk.Close()
@@ -167,19 +170,11 @@ func (t *Table) refreshAll() {
 // refresh applies what has changed in the configuration, and among consumers of
 // patterns, since the destination was last used.
 func (t *Table) refresh(d *destination) {
-	if d.config != t.config && !d.gone {
-		t.Work.Spend(30)
+	if d.config != t.config && !d.Gone {
+		t.depot.Spend(30)
 		was := d.rule
-		if rule := t.ruleFor(d.name, d.declared); rule != nil {
-			d.rule = rule
-		}
 		d.config = t.config
-		if d.history != nil {
-			t.trimHistory(d)
-		}
-		if d.values != nil {
-			t.reviewValues(d, was)
-		}
+		d.setRule(cmp.Or(t.ruleFor(d.Name, d.declared), was))
 		if d.rule.IdleExpiry != was.IdleExpiry || d.rule.Template != was.Template {
 			t.restartIdle(d)
 		}
@@ -189,58 +184,34 @@ func (t *Table) refresh(d *destination) {
 	}
 }
 
-// mostSteps bounds each kind of timer job in one Advance, with or without a meter.
-const mostSteps = 4096
-
 // Advance tells the table the time and lets it do some of what is due. More
 // remains while [Table.Due] is not later than now.
 func (t *Table) Advance(now time.Duration) {
-	t.now = now
-	t.ringAlarms()
+	t.start()
+	t.depot.Now = now
+	t.queues.RingAlarms()
 	t.deliverScheduled()
-	for t.allowance = mostSteps; !t.tired(); t.allowance-- {
-		job, ok := t.timers.Pop(now)
-		if !ok {
-			break
-		}
-		t.Work.Spend(30)
-		job()
-	}
-	t.jobs.Resume(t.Work)
-	t.subject = nil
+	t.depot.Resume()
 }
 
 // Due returns when [Table.Advance] will next have something to do.
 func (t *Table) Due() time.Duration {
-	if t.jobs.Pending() {
-		return t.soon()
-	}
-	due := timers.Earliest(t.alarms.Next(), t.timers.Next())
-	if t.Stopping {
+	due := timers.Earliest(t.queues.Due(), t.depot.Due())
+	if t.queues.Stopped {
 		return due
 	}
 	return timers.Earliest(due, t.schedules.Next())
 }
 
-// soon is the present, as a time that cannot be taken for never.
-func (t *Table) soon() time.Duration { return max(t.now, 1) }
-
-// overrun reports whether a loop that has taken so many steps should stop for
-// this turn. It allows a few whatever the meter says, so that all work gets on.
-func (t *Table) overrun(steps int) bool { return steps >= 8 && t.Work.Exhausted() }
-
-// tired is overrun for timer jobs, which count their steps off the allowance.
-func (t *Table) tired() bool { return t.allowance <= 0 || t.overrun(mostSteps-t.allowance) }
-
-// later calls f in the next Advance.
-func (t *Table) later(f func()) {
-	t.jobs.Add(func() bool { f(); return false })
-}
+// ShedHistory evicts the oldest page of one topic after another, of those that
+// have the most, and reports whether there was any. It stops at a sixteenth of
+// the table's history, so that tables which share a budget shrink in proportion.
+func (t *Table) ShedHistory() bool { return t.Counts.HistoryBytes > 0 && t.backlogs.Shed() }
 
 // Charged returns all that the table has charged to Memory, by adding up its
 // accounts. It takes time in proportion to the destinations.
 func (t *Table) Charged() int {
-	sum := t.working.Held() + t.orphans.Held() + int(t.replayed.bytes.Load())
+	sum := t.working.Held() + t.queues.Orphaned() + t.backlogs.Replayed()
 	for d := range t.all.All {
 		sum += d.bytes()
 	}

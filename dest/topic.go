@@ -3,6 +3,7 @@ package dest
 import (
 	"slices"
 
+	"xtomp/dest/internal/backlog"
 	"xtomp/internal/selector"
 	"xtomp/limits"
 )
@@ -29,7 +30,7 @@ type Join struct {
 	// Except, if set, leaves out the messages of this [Table.Sender].
 	Except uint64
 
-	gathering gathering
+	gathering backlog.Gathering
 }
 
 // A Backlog is what a new subscriber gets before any live message.
@@ -48,41 +49,48 @@ type Page struct {
 	Release func()
 }
 
-// A gathering collects a backlog in steps, between which anything may happen.
-type gathering interface {
-	step() (more bool)
-	// finish takes what steps are left, so that the backlog reaches the present.
-	finish() Backlog
-}
-
 // Gather collects some of the backlog for a join, and reports whether there is
-// more than [Table.Work] allowed. It is a way to spread the cost of
+// more than the meter allowed. It is a way to spread the cost of
 // [Table.Join] over turns, and that must follow.
 func (t *Table) Gather(j *Join) (more bool) {
 	if j.gathering == nil {
 		j.gathering = t.gather(j)
 	}
-	return j.gathering != nil && t.Work.Run(j.gathering.step)
+	return j.gathering != nil && t.depot.Run(j.gathering.Step)
 }
 
 // gather returns nil if there is nothing to collect, or if the topic is a held
 // one, whose backlog depends on who has joined.
-func (t *Table) gather(j *Join) gathering {
+func (t *Table) gather(j *Join) backlog.Gathering {
 	if j.Pattern {
-		return t.gatherValues(j, nil)
+		if search := t.searchValues(j); search != nil {
+			return search
+		}
+		return nil
 	}
 	// A replay would keep alive the history that is about to be evicted.
 	for more := j.Resume; more && t.Memory.Crowded(); {
-		more = t.ShedHistory() && !t.Work.Exhausted()
+		more = t.ShedHistory() && !t.depot.Exhausted()
 	}
-	switch d := t.find([]byte(j.Name)); {
-	case d == nil || d.rule.Hold > 0:
-		return nil
-	case j.Resume && d.history != nil:
-		return t.recall(d, j)
-	default:
-		return t.gatherValues(j, d)
+	if d := t.find([]byte(j.Name)); d != nil && d.rule.Hold == 0 {
+		return d.kept.Gather(j.request())
 	}
+	return nil
+}
+
+// searchValues starts on the latest values that a join wants. It returns nil if there are none.
+func (t *Table) searchValues(j *Join) *backlog.Search {
+	if viewer := j.Viewer; j.Pattern {
+		return t.backlogs.SearchValues(j.Name, func(name string) bool { return t.mayRead(viewer, name) }, j.request())
+	}
+	if d := t.byName[j.Name]; d != nil {
+		return d.kept.SearchValues(j.request())
+	}
+	return nil
+}
+
+func (j *Join) request() backlog.Request {
+	return backlog.Request{Filter: j.Filter, Selector: j.Selector, Resume: j.Resume, From: j.From, Last: j.Last}
 }
 
 // Join adds a subscriber to a topic. Broadcasts to the audience from now on
@@ -91,13 +99,13 @@ func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
 	if j.gathering == nil {
 		j.gathering = t.gather(&j)
 	}
-	var backlog Backlog
+	var found backlog.Backlog
 	if j.gathering != nil {
-		backlog = j.gathering.finish()
+		found = j.gathering.Finish()
 	}
 	a, err := t.join(&j, nil)
 	if err != nil {
-		for _, page := range backlog.Pages {
+		for _, page := range found.Pages {
 			page.Release()
 		}
 		return nil, Backlog{}, err
@@ -105,13 +113,17 @@ func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
 	switch p := a.partition; {
 	case p == nil:
 	case p.held != nil:
-		backlog = t.handOver(p, &j)
-	case p.of.rule.Hold > 0 && j.Resume && p.of.history != nil:
-		backlog = t.recall(p.of, &j).finish()
+		found = p.held.HandOver(j.request())
+	case p.of.rule.Hold > 0 && j.Resume && p.of.kept.HistorySize().Messages > 0:
+		found = p.of.kept.Gather(j.request()).Finish()
 	default:
-		backlog.Gap = backlog.Gap || j.Resume && j.From < p.of.floor
+		found.Gap = found.Gap || j.Resume && j.From < p.of.kept.Floor
 	}
-	return a, backlog, nil
+	b := Backlog{Gap: found.Gap}
+	for _, page := range found.Pages {
+		b.Pages = append(b.Pages, Page(page))
+	}
+	return a, b, nil
 }
 
 // JoinPattern is [Table.Join] for a pattern, with no selector and no backlog.
@@ -123,18 +135,19 @@ func (t *Table) JoinPattern(text string, place int, viewer any) *Audience {
 // join binds a subscriber, or else the queue of a feed.
 func (t *Table) join(j *Join, f *feed) (*Audience, *limits.Error) {
 	if j.Pattern {
-		v := t.openViewer(j.Name, j.Viewer)
-		a := t.bind(&v.bindings, j, f)
-		a.viewer = v
+		t.start()
+		v := t.patterns.Open(j.Name, j.Viewer)
+		a := t.bind(&v.Value, j, f)
+		a.view = v
 		return a, nil
 	}
 	d, err := t.open([]byte(j.Name))
 	if err != nil {
 		return nil, err
 	}
-	defer t.forgetIfUnused(d)
+	defer d.ForgetIfUnused()
 	if d.rule.Hold > 0 && (j.Selector != nil || j.Except != 0 || f != nil) {
-		return nil, limits.Syntax.Errorf("%q is a held topic, whose subscribers must take every message as it comes", d.name)
+		return nil, limits.Syntax.Errorf("%q is a held topic, whose subscribers must take every message as it comes", d.Name)
 	}
 	p, err := t.addSubscriber(d, j.Filter)
 	if err != nil {
@@ -147,9 +160,10 @@ func (t *Table) join(j *Join, f *feed) (*Audience, *limits.Error) {
 
 // Leave takes one subscriber out of an audience.
 func (t *Table) Leave(a *Audience) {
-	if v := a.viewer; v != nil {
-		t.unbind(&v.bindings, a)
-		t.tidyViewer(v)
+	if v := a.view; v != nil {
+		if t.unbind(&v.Value, a); v.Value.empty() {
+			t.patterns.Close(v)
+		}
 		return
 	}
 	t.unbind(&a.partition.bindings, a)
@@ -160,7 +174,7 @@ func (t *Table) Leave(a *Audience) {
 func (t *Table) Audiences(name string) (all []*Audience) {
 	d := t.byName[name]
 	if d == nil || d.rule.FilterHeader == "" {
-		for _, b := range t.match(name) {
+		for _, b := range t.patterns.Match(name) {
 			all = slices.AppendSeq(all, b.all)
 		}
 	}

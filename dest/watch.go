@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"xtomp/dest/internal/list"
+	"xtomp/dest/internal/queue"
+	"xtomp/dest/internal/viewers"
 	"xtomp/internal/names"
 	"xtomp/limits"
 )
@@ -20,9 +22,6 @@ type watch struct {
 	node    list.Node[*Consumer]
 }
 
-// seatCost is the memory of a seat that is not part of its consumer.
-const seatCost = 128
-
 func (t *Table) consumePattern(pattern string, c *Consumer) *limits.Error {
 	if c.Browse || c.Declaration != nil {
 		return limits.Syntax.Errorf("%q is a wildcard, which can be neither browsed nor declared", pattern)
@@ -32,12 +31,12 @@ func (t *Table) consumePattern(pattern string, c *Consumer) *limits.Error {
 	if all == nil {
 		all = new(list.List[*Consumer])
 		t.watchers.byPattern.Set(pattern, all)
-		t.working.Add(patternCost(pattern))
+		t.working.Add(viewers.PatternCost(pattern))
 	}
 	c.watch = &watch{pattern: pattern}
 	c.watch.node.Value = c
 	all.PushBack(&c.watch.node)
-	t.enlist(c)
+	t.queues.Enlist(&c.state)
 	t.reseatAll()
 	return nil
 }
@@ -46,7 +45,7 @@ func (t *Table) unwatch(c *Consumer) {
 	all := c.watch.node.In()
 	if c.watch.node.Unlink(); all.Empty() {
 		t.watchers.byPattern.Set(c.watch.pattern, nil)
-		t.working.Add(-patternCost(c.watch.pattern))
+		t.working.Add(-viewers.PatternCost(c.watch.pattern))
 	}
 	t.reseatAll()
 }
@@ -61,29 +60,15 @@ func (t *Table) reseatAll() {
 func (t *Table) reseat(d *destination) {
 	d.watched = t.watchers.version
 	p := &d.only
-	if t.watchers.byPattern.Empty() && !p.queue.isWatched() ||
-		!d.rule.Queue || d.rule.FilterHeader != "" || d.rule.Borrowed || d.gone {
+	if t.watchers.byPattern.Empty() && !p.queue.IsWatched() ||
+		!d.rule.Queue || d.rule.FilterHeader != "" || d.rule.Borrowed || d.Gone {
 		return
 	}
-	q, seated := p.openQueue(), map[*Consumer]bool{}
-	d.pins++ // the caller is still using it
-	q.pauses++
-	for s := range q.seats.All {
-		switch c := s.consumer; {
-		case !c.Pattern:
-		case t.mayWatch(d, c):
-			seated[c] = true
-		default:
-			s.unseat()
-			q.watchers--
-			d.account.Add(-seatCost)
-		}
-	}
-	var newcomers []*Consumer
-	t.watchers.byPattern.Match(d.name, func(all *list.List[*Consumer]) {
+	var allowed []*queue.Consumer
+	t.watchers.byPattern.Match(d.Name, func(all *list.List[*Consumer]) {
 		for c := range all.All {
-			if !seated[c] && t.mayWatch(d, c) {
-				newcomers = append(newcomers, c)
+			if t.mayWatch(d, c) {
+				allowed = append(allowed, &c.state)
 			}
 		}
 		// A queue that is forgotten after each message would always serve the same one.
@@ -91,33 +76,16 @@ func (t *Table) reseat(d *destination) {
 		first.Unlink()
 		all.PushBack(first)
 	})
-	for _, c := range newcomers {
-		t.seatWatcher(p, c)
+	d.Pins++ // the caller is still using it
+	if !p.openQueue().Reseat(allowed) {
+		d.watched = 0 // the others are tried again at its next use
 	}
-	q.pauses--
-	t.serve(p)
 	t.tidyPartition(p)
-	d.pins--
+	d.Pins--
 }
 
 // mayWatch leaves out the subscription queues that no consumer could name as a queue.
 func (t *Table) mayWatch(d *destination, c *Consumer) bool {
-	nameless := d.declared != nil && d.declared.Like != "" && !cmp.Or(t.Rule([]byte(d.name)), &Rule{}).Queue
-	return !c.cancelled && !nameless && t.mayRead(c.Viewer, d.name) && t.mayConsume(d, c) == nil
-}
-
-// seatWatcher adds a seat if there is memory for it. A full broker must still be
-// drained, so a queue's first is never refused. Others are tried again at its next use.
-func (t *Table) seatWatcher(p *partition, c *Consumer) {
-	d := p.of
-	if p.queue.watchers == 0 {
-		d.account.Add(seatCost)
-	} else if !d.account.StoreFor(0, seatCost) {
-		d.watched = 0
-		return
-	}
-	t.Work.Spend(20)
-	p.queue.watchers++
-	t.sit(new(seat), c, p)
-	t.offer(c)
+	nameless := d.declared != nil && d.declared.Like != "" && !cmp.Or(t.Rule([]byte(d.Name)), &Rule{}).Queue
+	return !c.state.Cancelled() && !nameless && t.mayRead(c.Viewer, d.Name) && t.mayConsume(d, c) == nil
 }

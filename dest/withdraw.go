@@ -1,12 +1,14 @@
 package dest
 
+import "xtomp/dest/internal/queue"
+
 // A Withdrawal is messages that have been set aside while copies of them are
 // published elsewhere. They count as unacknowledged until [Table.Settle].
 type Withdrawal struct {
 	// Messages are in the order that they would have been delivered.
 	Messages []Message
 
-	holder Consumer
+	aside queue.Withdrawal
 }
 
 // Withdraw sets aside up to most of a queue's waiting messages, next first, and
@@ -14,22 +16,17 @@ type Withdrawal struct {
 func (t *Table) Withdraw(name string, most int) *Withdrawal {
 	const mostBytes = 1 << 20
 	d := t.byName[name]
-	if d == nil || !d.rule.Queue || d.rule.Borrowed || d.depth == d.out || most <= 0 {
+	if d == nil || !d.rule.Queue || d.rule.Borrowed || d.Depth == d.queues.Out || most <= 0 {
 		return nil
 	}
-	w := &Withdrawal{holder: Consumer{cancelled: true}}
-	c, bytes := &w.holder, 0
-	t.enlist(c)
+	w, bytes := new(Withdrawal), 0
+	more := func(m *Message) bool {
+		w.Messages, bytes = append(w.Messages, *m), bytes+len(m.Data)
+		return len(w.Messages) < most && bytes < mostBytes
+	}
 	for p := range d.allPartitions {
-		for n := range p.queue.allWaiting {
-			t.Work.Spend(10)
-			t.lend(c, n)
-			c.given++
-			c.written++ // so that nothing takes back a delivery that was never counted
-			w.Messages = append(w.Messages, n.Value.Message)
-			if bytes += len(n.Value.Data); len(w.Messages) == most || bytes >= mostBytes {
-				return w
-			}
+		if !p.queue.Withdraw(&w.aside, more) {
+			break
 		}
 	}
 	return w
@@ -37,16 +34,4 @@ func (t *Table) Withdraw(name string, most int) *Withdrawal {
 
 // Settle ends a withdrawal. It deletes each message whose element of moved is
 // true, and returns the others to the front of the queue, unmarked and in order.
-func (t *Table) Settle(w *Withdrawal, moved []bool) {
-	c := &w.holder
-	s := &settlement{consumer: c, returning: true}
-	for i := 0; c.held.After(s.at) != nil; i++ {
-		n := c.held.After(s.at)
-		if s.pause(n.Value.partition); i < len(moved) && moved[i] {
-			t.complete(n)
-		} else {
-			s.at = n
-		}
-	}
-	t.settleNow(s)
-}
+func (t *Table) Settle(w *Withdrawal, moved []bool) { t.queues.Settle(&w.aside, moved) }

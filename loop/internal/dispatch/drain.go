@@ -16,7 +16,9 @@ func (d *Dispatcher) StopReading() (settled bool) {
 	d.draining, settled = true, true
 	d.owner.Drain()
 	// What will be saved is better left in its queue than sent to a client that cannot acknowledge it.
-	d.Owner().Table.Stopping = d.settings.StateFile != "" && d.index < d.group.layout.Local
+	if d.settings.StateFile != "" && d.index < d.group.layout.Local {
+		d.Owner().Table.Stop()
+	}
 	for c := range d.conns.All() {
 		c.throttle()
 		c.resumeRate()

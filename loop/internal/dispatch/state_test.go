@@ -58,7 +58,7 @@ func FuzzRestore(f *testing.F) {
 			}
 			return
 		}
-		r.loop.Owner().Table.Stopping = true
+		r.loop.Owner().Table.Stop()
 		r.group.Settle()
 		again := newRigWith(t, everyKind)
 		h, saved := r.group.Save()

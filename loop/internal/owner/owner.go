@@ -66,8 +66,9 @@ func New(l Loop) *Owner {
 		Rule:    func(name []byte) *dest.Rule { return o.Settings.Rule(name) },
 		MayRead: func(viewer any, name string) bool { return o.Settings.MayView(viewer.(route.Viewer), name) },
 		Clues:   func(viewer any) []string { return o.Settings.Clues(viewer.(route.Viewer)) },
-		Memory:  l.Memory, Destinations: l.Destinations, IDs: l.MessageIDs, Work: l.Work,
+		Memory:  l.Memory, Destinations: l.Destinations, IDs: l.MessageIDs,
 	}
+	o.Table.SetMeter(l.Work)
 	o.tallies.byName, o.rooms.byName = map[string]*tally{}, map[string]*room{}
 	return o
 }

@@ -1,4 +1,9 @@
-package dest
+package queue
+
+import (
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/turn"
+)
 
 // A verdict says what becomes of the messages that a settlement covers.
 type verdict uint8
@@ -27,15 +32,15 @@ type settlement struct {
 
 	at        *queued // the last message that was passed over, or start
 	returning bool
-	paused    []*partition
+	paused    []*Queue
 }
 
 // Holds reports whether a connection has been given the message with this id,
 // and has yet to acknowledge or refuse it.
-func (t *Table) Holds(connection, id uint64) bool { return t.holding(connection, id) != nil }
+func (en *Engine) Holds(connection, id uint64) bool { return en.holding(connection, id) != nil }
 
-func (t *Table) holding(connection, id uint64) *queued {
-	n := t.unacked.find(id)
+func (en *Engine) holding(connection, id uint64) *queued {
+	n := en.unacked.find(id)
 	if n == nil || n.Value.holder.Connection != connection || n.Value.isSettled() {
 		return nil
 	}
@@ -50,31 +55,31 @@ func (e *entry) isSettled() bool {
 
 // Ack removes messages from their queues, and under [AckClient] the earlier
 // deliveries too. An id that the connection does not hold is ignored.
-func (t *Table) Ack(connection uint64, ids ...uint64) {
+func (en *Engine) Ack(connection uint64, ids ...uint64) {
 	for _, id := range ids {
-		n := t.holding(connection, id)
+		n := en.holding(connection, id)
 		if n == nil {
 			continue
 		}
 		c := n.Value.holder
-		if c.Ack == AckClient && (c.settlements.Len() > 0 || n.Value.ordinal-c.held.Front().Value.ordinal > mostSteps) {
-			t.settle(&settlement{consumer: c, verdict: acknowledge, end: n.Value.ordinal + 1})
+		if c.Ack == AckClient && (c.settlements.Len() > 0 || n.Value.ordinal-c.held.Front().Value.ordinal > turn.MostSteps) {
+			en.settle(&settlement{consumer: c, verdict: acknowledge, end: n.Value.ordinal + 1})
 			continue
 		}
 		for c.Ack == AckClient && c.held.Front() != n {
-			t.complete(c.held.Front())
+			en.complete(c.held.Front())
 		}
-		if t.complete(n); !c.resting.Empty() {
-			t.offer(c)
+		if en.complete(n); !c.resting.Empty() {
+			en.offer(c)
 		}
 	}
-	t.freed.Close()
+	en.freed.Close()
 }
 
-// Nack covers the same messages as [Table.Ack] of that id, and returns them to the queue
+// Nack covers the same messages as [Engine.Ack] of that id, and returns them to the queue
 // or, without again, makes them dead letters.
-func (t *Table) Nack(connection, id uint64, again bool) {
-	n := t.holding(connection, id)
+func (en *Engine) Nack(connection, id uint64, again bool) {
+	n := en.holding(connection, id)
 	if n == nil {
 		return
 	}
@@ -83,24 +88,24 @@ func (t *Table) Nack(connection, id uint64, again bool) {
 		verdict = requeue
 	}
 	if c := n.Value.holder; c.Ack == AckClient && !c.NackOne {
-		t.settle(&settlement{consumer: c, verdict: verdict, end: n.Value.ordinal + 1})
+		en.settle(&settlement{consumer: c, verdict: verdict, end: n.Value.ordinal + 1})
 	} else {
-		t.settleOne(n, verdict)
+		en.settleOne(n, verdict)
 	}
 }
 
 // Withhold takes back a message that a consumer was given and will never see,
 // whatever its ack mode. That counts as a NACK, so a message that is withheld
-// again and again backs off. [Table.Written] must still be told of it.
-func (t *Table) Withhold(c *Consumer, id uint64) {
-	n := t.unacked.find(id)
+// again and again backs off. [Engine.Written] must still be told of it.
+func (en *Engine) Withhold(c *Consumer, id uint64) {
+	n := en.unacked.find(id)
 	if c.Ack == AckAuto {
 		for n = c.held.Front(); n != nil && n.Value.ID != id; n = n.Next() {
-			t.Work.Spend(1)
+			en.Spend(1)
 		}
 	}
 	if n != nil && n.Value.holder == c && !n.Value.isSettled() {
-		t.settleOne(n, requeue)
+		en.settleOne(n, requeue)
 	}
 }
 
@@ -109,64 +114,62 @@ func (t *Table) Withhold(c *Consumer, id uint64) {
 //
 // If partial is set, the first unwritten message is on its way out. It counts
 // as delivered, and with finishing an [AckAuto] consumer also keeps it, until
-// [Table.Written] or a second Cancel says how that went.
-func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
+// [Engine.Written] or a second Cancel says how that went.
+func (en *Engine) Cancel(c *Consumer, partial, finishing bool) {
 	s := &settlement{consumer: c, verdict: reclaim, end: c.given, written: c.written, partial: partial, finishing: finishing && c.Ack == AckAuto}
-	wasActive := !c.cancelled
+	active := !c.cancelled
 	c.cancelled, c.outbox = true, nil
-	t.setOrphaned(c, 0)
-	if p := c.seat.partition; wasActive && p != nil {
-		s.pause(p) // its groups must not move on ahead of their messages
+	en.setOrphaned(c, 0)
+	if q := c.seat.queue; active && q != nil {
+		s.pause(q) // its groups must not move on ahead of their messages
 		c.seat.unseat()
-		t.removeSubscriber(p)
+		q.named--
+		q.host.Left()
 	}
 	if c.Ack == AckAuto {
-		t.settleNow(s) // its window bounds what it holds
+		en.settleNow(s) // its window bounds what it holds
 	} else {
-		t.settle(s)
-	}
-	if wasActive && c.Pattern {
-		t.unwatch(c)
+		en.settle(s)
 	}
 }
 
 // settle starts a settlement of a consumer's oldest messages, after those that it has already.
-func (t *Table) settle(s *settlement) {
+func (en *Engine) settle(s *settlement) {
 	c := s.consumer
 	if c.settlements.Push(s); c.settlements.Len() > 1 {
 		return
 	}
 	step := func() bool {
 		for range 8 {
-			if t.stepSettlement(*c.settlements.At(0)) {
+			if en.stepSettlement(*c.settlements.At(0)) {
 				continue
 			}
 			if c.settlements.Pop(); c.settlements.Len() == 0 {
 				break
 			}
 		}
-		t.freed.Close()
+		en.freed.Close()
 		return c.settlements.Len() > 0
 	}
-	t.jobs.Start(t.Work, step)
+	en.Start(step)
 }
 
-func (t *Table) settleOne(n *queued, v verdict) {
-	t.settleNow(&settlement{consumer: n.Value.holder, verdict: v, start: n.Prev(), at: n.Prev(), end: n.Value.ordinal + 1})
+func (en *Engine) settleOne(n *queued, v verdict) {
+	en.settleNow(&settlement{consumer: n.Value.holder, verdict: v, start: n.Prev(), at: n.Prev(), end: n.Value.ordinal + 1})
 }
 
-func (t *Table) settleNow(s *settlement) {
-	for t.stepSettlement(s) {
+func (en *Engine) settleNow(s *settlement) {
+	for en.stepSettlement(s) {
 	}
-	t.freed.Close()
+	en.freed.Close()
 }
 
-func (t *Table) stepSettlement(s *settlement) (more bool) {
+func (en *Engine) stepSettlement(s *settlement) (more bool) {
 	c := s.consumer
-	t.Work.Spend(8)
+	en.Spend(8)
 	if !s.returning {
 		if n := c.held.After(s.at); n != nil && n.Value.before(s.end) {
-			t.judge(s, n)
+			en.judge(s, n)
 		} else {
 			s.returning = true
 		}
@@ -174,31 +177,30 @@ func (t *Table) stepSettlement(s *settlement) (more bool) {
 	}
 	if n := s.at; n != s.start {
 		s.at = n.Prev()
-		t.putFirst(n)
+		en.putFirst(n)
 		return true
 	}
 	// The consumer takes its turn before the messages are served, and may get them again.
-	if t.offer(c); len(s.paused) == 0 {
+	if en.offer(c); len(s.paused) == 0 {
 		return false
 	}
-	p := s.paused[0]
-	if s.verdict == requeue && t.shorten(p) { // what a NACK returns counts as waiting, if only for a moment
+	q := s.paused[0]
+	if s.verdict == requeue && q.shorten() { // what a NACK returns counts as waiting, if only for a moment
 		return true
 	}
 	s.paused = s.paused[1:]
-	p.queue.pauses--
-	p.of.pins--
-	t.serve(p)
-	t.tidyPartition(p)
-	t.tidy(p.of)
+	q.pauses--
+	q.stock.Pins--
+	q.serve()
+	q.host.Tidy(true)
 	return len(s.paused) > 0
 }
 
 // judge disposes of one message, or passes over it if it is to go back first.
-func (t *Table) judge(s *settlement, n *queued) {
+func (en *Engine) judge(s *settlement, n *queued) {
 	e := &n.Value
 	if s.verdict == acknowledge {
-		t.complete(n)
+		en.complete(n)
 		return
 	}
 	started := s.partial && e.ordinal == s.written
@@ -206,20 +208,20 @@ func (t *Table) judge(s *settlement, n *queued) {
 		s.start, s.at = n, n
 		return
 	}
-	s.pause(e.partition)
+	s.pause(e.queue)
 	delivered := s.verdict != reclaim || started || e.before(s.written)
 	if !delivered {
 		e.Deliveries--
 	}
-	switch d := e.partition.of; {
+	switch q := e.queue; {
 	case s.verdict == reject:
-		t.abandon(n, rejected)
-	case delivered && !t.Stopping && d.rule.MaxDeliveries > 0 && int(e.Deliveries) >= d.rule.MaxDeliveries:
-		t.abandon(n, exhausted)
-	case d.rule.Borrowed:
-		t.giveBack(n, s.verdict == requeue)
-	case s.verdict == requeue && !d.gone:
-		t.backOff(n)
+		en.abandon(n, message.Rejected)
+	case delivered && !en.Stopped && q.shared.MaxDeliveries > 0 && int(e.Deliveries) >= q.shared.MaxDeliveries:
+		en.abandon(n, message.Exhausted)
+	case q.shared.Borrowed:
+		en.giveBack(n, s.verdict == requeue)
+	case s.verdict == requeue && !q.stock.Gone:
+		en.backOff(n)
 	}
 	if e.holder != nil {
 		s.at = n
@@ -227,10 +229,10 @@ func (t *Table) judge(s *settlement, n *queued) {
 }
 
 // pause keeps a queue from serving, or being forgotten, until the settlement ends.
-func (s *settlement) pause(p *partition) {
-	if last := len(s.paused) - 1; last < 0 || s.paused[last] != p {
-		s.paused = append(s.paused, p)
-		p.queue.pauses++
-		p.of.pins++
+func (s *settlement) pause(q *Queue) {
+	if last := len(s.paused) - 1; last < 0 || s.paused[last] != q {
+		s.paused = append(s.paused, q)
+		q.pauses++
+		q.stock.Pins++
 	}
 }

@@ -1,6 +1,6 @@
-package dest
+package queue
 
-import "xtomp/frame"
+import "xtomp/dest/internal/message"
 
 // A browse is a browser's progress. It shows no more messages than were waiting
 // at the start, so that publishers cannot keep it going.
@@ -11,21 +11,21 @@ type browse struct {
 
 // browseSome sends a browser that has room more copies, and at last the message that ends them.
 func (p *policy) browseSome(v *view) {
-	t, c, b := p.table, v.sole.consumer, v.browse
+	en, c, b := p.engine, v.sole.consumer, v.browse
 	if b.ended {
 		return
 	}
 	steps := 0
 	show := func(n *queued) (stop bool) {
-		if b.left == 0 || !c.hasRoom() || t.overrun(steps) {
+		if b.left == 0 || !c.hasRoom() || en.Overrun(steps) {
 			return true
 		}
 		steps++
 		b.left--
-		if e := &n.Value; !e.expired(t.now) && p.wants(v, e) {
+		if e := &n.Value; !message.Expired(&e.Message, en.Now) && p.wants(v, e) {
 			shown := e.Message
 			shown.Deliveries++
-			t.sendCopy(c, &shown)
+			p.of.sendCopy(c, &shown)
 		}
 		return false
 	}
@@ -36,11 +36,11 @@ func (p *policy) browseSome(v *view) {
 		}
 	}
 	b.ended = true
-	end := t.numbered(Encode([]byte(p.of.name), new(frame.Frame).Add("browser", "end")))
-	t.sendCopy(c, &end)
+	end := p.of.host.EndOfBrowse()
+	p.of.sendCopy(c, &end)
 }
 
-func (t *Table) sendCopy(c *Consumer, m *Message) {
-	t.send(c, m)
-	t.setOrphaned(c, c.orphaned+len(m.Data))
+func (q *Queue) sendCopy(c *Consumer, m *message.Message) {
+	q.send(c, m)
+	q.engine.setOrphaned(c, c.orphaned+len(m.Data))
 }

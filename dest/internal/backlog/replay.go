@@ -1,10 +1,11 @@
-package dest
+package backlog
 
 import (
 	"math"
 	"slices"
 	"sort"
 
+	"xtomp/dest/internal/message"
 	"xtomp/internal/fifo"
 	"xtomp/internal/selector"
 )
@@ -12,7 +13,7 @@ import (
 // A replay gathers from a log a page at a time, newest first. It keeps its place
 // as an id, so the log may grow and shrink between steps.
 type replay struct {
-	table    *Table
+	topic    *Topic
 	log      *log
 	history  *history // the same log, if it is a history
 	filter   string
@@ -26,17 +27,18 @@ type replay struct {
 }
 
 // recall starts on the part of a topic's history that a subscriber asks for.
-func (t *Table) recall(d *destination, j *Join) *replay {
-	r := t.replayOf(&d.history.log, j.From)
-	r.history, r.filter, r.selector, r.wanted = d.history, j.Filter, j.Selector, j.Last
-	r.backlog.Gap = j.From < d.floor
+func (t *Topic) recall(want Request) *replay {
+	r := t.replayOf(&t.history.log, want.From)
+	r.history, r.filter, r.selector, r.wanted = t.history, want.Filter, want.Selector, want.Last
+	r.backlog.Gap = want.From < t.Floor
 	return r
 }
 
 // replayOf starts on all of a log, which must not be empty, from this id on.
-func (t *Table) replayOf(l *log, from uint64) *replay {
+func (t *Topic) replayOf(l *log, from uint64) *replay {
+	t.stock.Pins++
 	end := l.newest().ID + 1
-	return &replay{table: t, log: l, from: from, below: end, end: end, wanted: math.MaxInt}
+	return &replay{topic: t, log: l, from: from, below: end, end: end, wanted: math.MaxInt}
 }
 
 // pages returns those that may have messages for the replay, or nil.
@@ -47,8 +49,8 @@ func (r *replay) pages() *fifo.Queue[*page] {
 	return &r.log.pages
 }
 
-func (r *replay) step() (more bool) {
-	t, pages := r.table, r.pages()
+func (r *replay) Step() (more bool) {
+	st, pages := r.topic.store, r.pages()
 	if pages == nil || r.log.length == 0 {
 		return false
 	}
@@ -65,25 +67,25 @@ func (r *replay) step() (more bool) {
 			continue
 		}
 		r.consider(m, i)
-		if steps++; r.selector != nil && t.overrun(steps) {
+		if steps++; r.selector != nil && st.Overrun(steps) {
 			break
 		}
 	}
-	t.Work.Spend(20 + len(p.msgs)/2)
+	st.Spend(20 + len(p.msgs)/2)
 	if len(r.picked) > 0 {
-		r.backlog.Pages = append(r.backlog.Pages, t.share(p, r.picked))
+		r.backlog.Pages = append(r.backlog.Pages, st.share(p, r.picked))
 	}
 	return true
 }
 
-func (r *replay) consider(m *Message, i int) {
+func (r *replay) consider(m *message.Message, i int) {
 	switch {
 	case r.wanted == 0 && r.from == 0:
 		r.below = 0
-	case !r.table.selects(r.selector, m):
+	case !r.topic.store.Selects(r.selector, m):
 	case r.wanted == 0: // what Last leaves out after From is a gap
 		r.backlog.Gap, r.below = true, 0
-	case m.expired(r.table.now):
+	case message.Expired(m, r.topic.store.Now):
 		r.backlog.Gap = true
 	default:
 		r.wanted--
@@ -91,17 +93,18 @@ func (r *replay) consider(m *Message, i int) {
 	}
 }
 
-func (r *replay) finish() Backlog {
-	for r.step() {
+func (r *replay) Finish() Backlog {
+	t := r.topic
+	defer t.unpin()
+	for r.Step() {
 	}
 	slices.Reverse(r.backlog.Pages)
 	if r.history == nil {
 		return r.backlog
 	}
 	// The topic may have had more messages since the start, or even a new history.
-	if d := r.table.byName[r.history.of.name]; d != nil && d.history != nil && d.history.newest().ID >= r.end {
-		j := &Join{From: max(r.from, r.end), Last: math.MaxInt, Filter: r.filter, Selector: r.selector}
-		newer := r.table.recall(d, j).finish()
+	if t.history != nil && t.history.newest().ID >= r.end {
+		newer := t.recall(Request{From: max(r.from, r.end), Last: math.MaxInt, Filter: r.filter, Selector: r.selector}).Finish()
 		return Backlog{Pages: append(r.backlog.Pages, newer.Pages...), Gap: r.backlog.Gap || newer.Gap}
 	}
 	return r.backlog

@@ -1,4 +1,4 @@
-package dest
+package queue
 
 import "xtomp/internal/shrink"
 

@@ -1,4 +1,4 @@
-package dest
+package queue
 
 import (
 	"xtomp/dest/internal/list"
@@ -46,7 +46,7 @@ func (p *policy) groupOf(e *entry) *group {
 	if !e.Grouped || !p.claims.Empty() {
 		return nil
 	}
-	p.table.Work.Spend(8)
+	p.engine.Spend(8)
 	name, _ := e.Header("JMSXGroupID")
 	if g := p.groups.byName[string(name)]; g != nil && g.owner.node.In() != nil {
 		return g
@@ -114,12 +114,12 @@ func (p *policy) deleteGroup(g *group) {
 
 // freeGroups deletes, as a job, the groups of a seat that has left. They have no owner meanwhile.
 func (p *policy) freeGroups(s *seat) {
-	t, owned := p.table, &s.special.groups
-	t.jobs.Start(t.Work, func() bool {
-		if s.partition.queue.policy != p || owned.Empty() {
+	en, owned := p.engine, &s.special.groups
+	en.Start(func() bool {
+		if s.queue.policy != p || owned.Empty() {
 			return false
 		}
-		t.Work.Spend(10)
+		en.Spend(10)
 		p.deleteGroup(owned.Front().Value)
 		return true
 	})

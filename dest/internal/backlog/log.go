@@ -1,4 +1,4 @@
-package dest
+package backlog
 
 import (
 	"slices"
@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/stock"
 	"xtomp/internal/fifo"
 	"xtomp/internal/memory"
 	"xtomp/internal/timers"
@@ -24,7 +26,7 @@ type log struct {
 
 // A page is part of a log.
 type page struct {
-	msgs    []Message
+	msgs    []message.Message
 	filters []string // each message's filter value, in a filtered history
 	cost    int
 	lease   lease
@@ -37,30 +39,30 @@ const (
 )
 
 // add appends a message that has been paid for, and returns its page.
-func (l *log) add(m Message, most size) *page {
+func (l *log) add(m message.Message, most stock.Size) *page {
 	var p *page
 	if n := l.pages.Len(); n > 0 {
 		p = *l.pages.At(n - 1)
 	}
-	if p == nil || len(p.msgs) >= most.messages || p.cost >= most.bytes {
+	if p == nil || len(p.msgs) >= most.Messages || p.cost >= most.Bytes {
 		p = new(page)
 		l.pages.Push(p)
 	}
 	p.msgs = append(p.msgs, m)
-	p.cost += m.cost()
+	p.cost += message.Cost(&m)
 	l.length++
 	return p
 }
 
-func (l *log) oldest() *Message { return &(*l.pages.At(0)).msgs[l.gone] }
+func (l *log) oldest() *message.Message { return &(*l.pages.At(0)).msgs[l.gone] }
 
-func (l *log) newest() *Message {
+func (l *log) newest() *message.Message {
 	msgs := (*l.pages.At(l.pages.Len() - 1)).msgs
 	return &msgs[len(msgs)-1]
 }
 
 // all yields the messages, oldest first.
-func (l *log) all(yield func(*Message) bool) {
+func (l *log) all(yield func(*message.Message) bool) {
 	for n, first := 0, l.gone; n < l.pages.Len(); n, first = n+1, 0 {
 		for msgs, i := (*l.pages.At(n)).msgs, first; i < len(msgs); i++ {
 			if !yield(&msgs[i]) {
@@ -88,7 +90,7 @@ func (p *page) countBefore(id uint64) int {
 }
 
 // dropOldest returns the page that it let go of, if any, which is no longer on the account.
-func (t *Table) dropOldest(l *log, account *memory.Account) *page {
+func (st *Store) dropOldest(l *log, account *memory.Account) *page {
 	l.length--
 	if l.gone++; l.gone < len((*l.pages.At(0)).msgs) {
 		return nil
@@ -97,32 +99,32 @@ func (t *Table) dropOldest(l *log, account *memory.Account) *page {
 	l.pages.Shrink()
 	l.gone = 0
 	account.Add(-p.cost)
-	p.lease.drop(&t.replayed, p.cost)
+	p.lease.drop(&st.replayed, p.cost)
 	return p
 }
 
 // share lends out the messages of a page at these indexes, which are in descending order.
-func (t *Table) share(p *page, picked []int) Page {
+func (st *Store) share(p *page, picked []int) Page {
 	p.lease.take()
 	msgs := p.msgs[picked[len(picked)-1] : picked[0]+1]
 	if len(msgs) == len(picked) {
-		return Page{Messages: msgs, Release: func() { p.lease.release(&t.replayed) }}
+		return Page{Messages: msgs, Release: func() { p.lease.release(&st.replayed) }}
 	}
-	msgs = make([]Message, 0, len(picked))
+	msgs = make([]message.Message, 0, len(picked))
 	for _, i := range slices.Backward(picked) {
 		msgs = append(msgs, p.msgs[i])
 	}
-	return t.pageOf(msgs, []*lease{&p.lease})
+	return st.pageOf(msgs, []*lease{&p.lease})
 }
 
 // pageOf makes a page of its own for one subscriber, whose messages are under these leases.
-func (t *Table) pageOf(msgs []Message, leases []*lease) Page {
-	cost := cap(msgs)*int(unsafe.Sizeof(Message{})) + 8*cap(leases)
-	t.replayed.add(cost)
+func (st *Store) pageOf(msgs []message.Message, leases []*lease) Page {
+	cost := cap(msgs)*int(unsafe.Sizeof(message.Message{})) + 8*cap(leases)
+	st.replayed.add(cost)
 	return Page{Messages: msgs, Release: func() {
-		t.replayed.add(-cost)
+		st.replayed.add(-cost)
 		for _, l := range leases {
-			l.release(&t.replayed)
+			l.release(&st.replayed)
 		}
 	}}
 }

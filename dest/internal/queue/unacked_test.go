@@ -1,6 +1,10 @@
-package dest
+package queue
 
-import "testing"
+import (
+	"testing"
+
+	"xtomp/dest/internal/message"
+)
 
 func TestTheUnackedIndexKeepsCollidingIDsApart(t *testing.T) {
 	var x unackedIndex
@@ -9,7 +13,7 @@ func TestTheUnackedIndexKeepsCollidingIDsApart(t *testing.T) {
 	}
 	var all []*queued
 	for i := range uint64(3) {
-		all = append(all, &queued{Value: entry{Message: Message{ID: 7 + i*unackedSlots}}})
+		all = append(all, &queued{Value: entry{Message: message.Message{ID: 7 + i*unackedSlots}}})
 		x.add(all[i])
 	}
 	for i, gone := range all {

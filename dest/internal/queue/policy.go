@@ -1,4 +1,4 @@
-package dest
+package queue
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 
 	"xtomp/dest/internal/cursor"
 	"xtomp/dest/internal/list"
+	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/selection"
 	"xtomp/internal/selector"
 	"xtomp/internal/shrink"
@@ -20,9 +21,9 @@ import (
 // The messages stay in one list for each priority. Consumers who want the same
 // messages share a view, which remembers how far it has searched each list.
 type policy struct {
-	table   *Table
-	of      *destination
-	cost    int      // what it has charged to the destination
+	engine  *Engine
+	of      *Queue
+	cost    int      // what it has charged to the stock
 	levels  []*level // the highest first
 	marks   cursor.Marks[entry]
 	views   list.List[*view]
@@ -73,12 +74,11 @@ const (
 	specialCost = 96
 )
 
-func (t *Table) openPolicy(p *partition) *policy {
-	q := p.queue
+func (q *Queue) openPolicy() *policy {
 	if q.policy != nil {
 		return q.policy
 	}
-	policy := &policy{table: t, of: p.of, levels: []*level{{waiting: &q.waiting}}, shared: map[string]*view{}}
+	policy := &policy{engine: q.engine, of: q, levels: []*level{{waiting: &q.waiting}}, shared: map[string]*view{}}
 	q.policy = policy
 	policy.charge(policyCost)
 	for s := range q.seats.All {
@@ -93,19 +93,13 @@ func (t *Table) openPolicy(p *partition) *policy {
 
 func (p *policy) charge(bytes int) {
 	p.cost += bytes
-	if p.of.node.In() != nil { // otherwise its account is closed
-		p.of.account.Add(bytes)
+	if !p.of.closed {
+		p.of.stock.Account.Add(bytes)
 	}
 }
 
 // rankOf returns a message's priority less the usual one, which it has if it names none.
-func (d *destination) rankOf(m *Message) int16 {
-	usual, highest := 4, 9
-	if d.declared != nil && d.declared.Arguments.MaxPriority > 0 {
-		usual, highest = 0, min(d.declared.Arguments.MaxPriority, 255)
-	} else if !d.rule.Priority {
-		return 0
-	}
+func (s *Settings) rankOf(m *message.Message) int16 {
 	text, ok := m.Header("priority")
 	if !ok {
 		return 0
@@ -114,7 +108,7 @@ func (d *destination) rankOf(m *Message) int16 {
 	if err != nil {
 		return 0
 	}
-	return int16(min(max(priority, 0), highest) - usual)
+	return int16(min(max(priority, 0), s.MaxPriority) - s.UsualPriority)
 }
 
 func (p *policy) openLevel(rank int16) *level {
@@ -128,14 +122,14 @@ func (p *policy) openLevel(rank int16) *level {
 
 // add puts a message at the back of its level, or first, and tells the views that want it.
 func (p *policy) add(n *queued, first bool) {
-	t, l := p.table, p.openLevel(n.Value.rank)
+	en, l := p.engine, p.openLevel(n.Value.rank)
 	if first {
 		l.waiting.PushFront(n)
 	} else {
 		l.waiting.PushBack(n)
 	}
 	tell := func(v *view) {
-		t.Work.Spend(8)
+		en.Spend(8)
 		c := p.cursor(v, l)
 		was := c.Size()
 		if first {
@@ -153,7 +147,7 @@ func (p *policy) add(n *queued, first bool) {
 		g.passOver(&n.Value)
 		tell(g.owner.special.view)
 	} else {
-		p.index.Match(t.headers(&n.Value.Message), t.Work, tell)
+		p.index.Match(en.Headers(&n.Value.Message), en.Meter, tell)
 	}
 }
 
@@ -173,7 +167,7 @@ func (p *policy) chargeView(v *view, bytes int) {
 // rewind makes a view look at every waiting message again.
 func (p *policy) rewind(v *view) {
 	for _, l := range p.levels {
-		p.table.Work.Spend(8)
+		p.engine.Spend(8)
 		c := p.cursor(v, l)
 		was := c.Size()
 		c.Rewind(&p.marks, l.waiting.Front())
@@ -196,7 +190,7 @@ func (p *policy) seat(s *seat) {
 	c := s.consumer
 	s.special = new(special)
 	p.charge(specialCost)
-	p.table.Work.Spend(20)
+	p.engine.Spend(20)
 	if c.needsOwnView() {
 		p.enter(s, p.newView(c.Selector, s))
 	} else {
@@ -217,7 +211,7 @@ func (p *policy) newView(s *selector.Selector, sole *seat) *view {
 	v.node.Value, v.indexed.Value, v.pending.Value = v, v, v
 	p.views.PushBack(&v.node)
 	if sole != nil && sole.consumer.Browse {
-		v.browse = &browse{left: p.of.depth - p.of.out}
+		v.browse = &browse{left: p.of.stock.Depth - p.of.shared.Out}
 	} else {
 		p.index.Add(s, &v.indexed)
 	}
@@ -285,12 +279,12 @@ func (p *policy) shutsOut(v *view) bool {
 
 // serveOne takes one step, and reports whether there was one to take.
 func (p *policy) serveOne() bool {
-	t := p.table
+	en := p.engine
 	v, ok := p.pending.Pop(p.turns)
 	if !ok {
 		return false
 	}
-	t.Work.Spend(10)
+	en.Spend(10)
 	if v.ready.Empty() || p.shutsOut(v) {
 		return true
 	}
@@ -308,12 +302,12 @@ func (p *policy) serveOne() bool {
 	case n == nil:
 	case !wanted:
 		p.wake(v)
-	case n.Value.expired(t.now):
-		t.abandon(n, expired)
+	case message.Expired(&n.Value.Message, en.Now):
+		en.abandon(n, message.Outlived)
 		p.wake(v)
 	default:
 		s.turn.Unlink()
-		t.give(s.consumer, n)
+		en.give(s.consumer, n)
 		p.wake(v)
 		if n.Value.Grouped {
 			p.assignGroup(&n.Value, s)
@@ -333,7 +327,7 @@ func (p *policy) search(v *view) (n *queued, wanted bool) {
 	steps := 0
 	for _, l := range p.levels {
 		n = p.cursor(v, l).Seek(&p.marks, func(n *queued) bool {
-			if p.table.overrun(steps) {
+			if p.engine.Overrun(steps) {
 				return true
 			}
 			steps++
@@ -348,16 +342,16 @@ func (p *policy) search(v *view) (n *queued, wanted bool) {
 }
 
 func (p *policy) wants(v *view, e *entry) bool {
-	p.table.Work.Spend(3)
+	p.engine.Spend(3)
 	if s := v.sole; s != nil && s.consumer.NoLocal && e.sender == uint32(s.consumer.Connection) {
 		return false
 	}
-	if s := v.sole; s != nil && s.consumer.screened() && !p.table.mayBeGiven(s, &e.Message) {
+	if s := v.sole; s != nil && s.consumer.Screen != nil && !s.consumer.Screen(&e.Message) {
 		return false
 	}
 	if g := p.groupOf(e); g != nil && g.owner != v.sole && v.browse == nil {
 		g.passOver(e)
 		return false
 	}
-	return p.table.selects(v.selector, &e.Message)
+	return p.engine.Selects(v.selector, &e.Message)
 }

@@ -1,0 +1,70 @@
+package queue
+
+import (
+	"bytes"
+	"strconv"
+
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/stock"
+	"xtomp/frame"
+)
+
+// Feed stores a message that has memory of its own, and that cannot be refused. If the
+// queue is full it gives up on its oldest, or else, if none is waiting, on this one.
+func (q *Queue) Feed(m *message.Message) {
+	q.stock.LimitLife(m)
+	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(m)}, 0, q.dropOldest) {
+		q.shared.countDropped()
+		q.stock.Owner.GiveUp(m, message.Overflowed)
+		return
+	}
+	q.stock.AddDepth(1)
+	q.insert(m, 0, q.engine.Stamp(0))
+	q.serveNew(1)
+}
+
+// shorten gives up on a message that is beyond MaxLength, and reports whether there was one.
+func (q *Queue) shorten() bool {
+	most := q.shared.MaxLength
+	return most != 0 && q.stock.Depth-q.shared.Out > max(0, most) && q.dropOldest() > 0
+}
+
+// dropOldest gives up on the oldest waiting message, if there is one, and returns what it cost.
+func (q *Queue) dropOldest() (freed int) {
+	n := q.oldest()
+	if n == nil {
+		return 0
+	}
+	q.shared.countDropped()
+	q.engine.abandon(n, message.Overflowed)
+	return message.Cost(&n.Value.Message)
+}
+
+func (s *Shared) countDropped() {
+	if s.Dropped++; s.Reports {
+		s.Unreported++
+	}
+}
+
+// report puts the number of dropped messages in the next one to be delivered. It
+// stays there, so the count is not lost if that delivery never reaches a socket.
+func (q *Queue) report(e *entry) {
+	was, count := message.Cost(&e.Message), q.shared.Unreported
+	if e.reports {
+		before := reported(&e.Message)
+		e.Data = bytes.Replace(e.Data, []byte(droppedLine(before)), nil, 1)
+		count += before
+	}
+	e.Data, e.reports = message.WithLine(&e.Message, droppedLine(count)), true
+	q.stock.Account.Add(message.Cost(&e.Message) - was)
+	q.shared.Unreported = 0
+}
+
+func droppedLine(n uint64) string { return "dropped:" + strconv.FormatUint(n, 10) + "\n" }
+
+// reported returns the number in a message's dropped header.
+func reported(m *message.Message) uint64 {
+	text, _ := m.Header("dropped")
+	n, _ := frame.Number(text)
+	return uint64(n)
+}
