@@ -113,7 +113,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 		handled := c.process(f, err)
 		if !handled {
 			w.parked = f.Clone()
-		} else if d.target.repeatable == c.seq && d.target.sender == c.id && whole && misses < 3 {
+		} else if len(in) > 0 && d.target.repeatable == c.seq && d.target.sender == c.id && whole && misses < 3 {
 			before := c.seq
 			in = c.repeatSend(f, text[:n], in)
 			if c.seq == before {

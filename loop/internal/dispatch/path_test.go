@@ -134,6 +134,14 @@ func BenchmarkFanOut(b *testing.B) {
 	}
 }
 
+// One SEND in each read is what a turn costs when nothing shares it.
+func BenchmarkLoneMessage(b *testing.B) {
+	r := newRig()
+	r.client("SUBSCRIBE\nid:0\ndestination:/topic/prices\n\n\x00")
+	publisher, in := r.client(""), sends(func(int) string { return "/topic/prices" }, 1)
+	r.measure(b, func() { r.feed(publisher, in) })
+}
+
 func BenchmarkManyTopics(b *testing.B) {
 	const topics = 40 * perRead
 	name := func(i int) string { return fmt.Sprintf("/topic/t%05d", i) }

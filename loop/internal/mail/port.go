@@ -44,7 +44,8 @@ type Port struct {
 	owed   []int // loops that it has mailed and not woken
 	wake   func()
 	newest atomic.Pointer[envelope]
-	oldest *envelope // taken out of the mailbox and not yet received
+	oldest *envelope   // taken out of the mailbox and not yet received
+	spare  []*envelope // received, and kept for what this loop sends
 }
 
 type envelope struct {
@@ -64,14 +65,21 @@ func Connect(wakers []func()) []*Port {
 // Post puts a message in this port's mailbox. Any goroutine may call it; the
 // other methods are for the port's own loop.
 func (p *Port) Post(m Message) {
-	p.put(m)
+	p.put(&envelope{message: m})
 	p.wake()
 }
 
 // Send mails a loop, and wakes nobody. Before it sleeps, the sender must see to all
 // that [Port.Owed] returns, and to its own mail if any is [Port.Waiting].
 func (p *Port) Send(to int, m Message) {
-	p.all[to].put(m)
+	var e *envelope
+	if last := len(p.spare) - 1; last >= 0 {
+		e, p.spare = p.spare[last], p.spare[:last]
+	} else {
+		e = new(envelope)
+	}
+	e.message = m
+	p.all[to].put(e)
 	if to != p.Index && !slices.Contains(p.owed, to) {
 		p.owed = append(p.owed, to)
 	}
@@ -84,8 +92,7 @@ func (p *Port) Owed() (loops []int) {
 	return loops
 }
 
-func (p *Port) put(m Message) {
-	e := &envelope{message: m}
+func (p *Port) put(e *envelope) {
 	for {
 		e.next = p.newest.Load()
 		if p.newest.CompareAndSwap(e.next, e) {
@@ -105,8 +112,12 @@ func (p *Port) Receive() Message {
 	if e == nil {
 		return nil
 	}
-	p.oldest = e.next
-	return e.message
+	m := e.message
+	p.oldest, *e = e.next, envelope{}
+	if len(p.spare) < 64 {
+		p.spare = append(p.spare, e)
+	}
+	return m
 }
 
 // Waiting reports whether there is a message to receive.
