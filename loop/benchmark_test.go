@@ -124,11 +124,13 @@ func BenchmarkFilteredTopic(b *testing.B) {
 	}
 }
 
+const otherFaults = `fault { on send; destination /other*; do drop; } fault { on deliver; destination /other*; do drop; }
+	fault { on ack; destination /other*; do drop; }`
+
 // One publisher and one subscriber are the worst case for faults, since nothing
 // spreads the cost of judging a frame. The clients do as little as they can.
 func BenchmarkFaultsThatDoNotMatch(b *testing.B) {
-	const others = "fault { on send; destination /other*; do drop; } fault { on deliver; destination /other*; do drop; }"
-	for _, c := range [][2]string{{"off", ""}, {"on", "faults on;"}, {"rules", "faults on;" + others}, {"record", "faults on; record 1000;"}} {
+	for _, c := range [][2]string{{"off", ""}, {"on", "faults on;"}, {"rules", "faults on;" + otherFaults}, {"record", "faults on; record 1000;"}} {
 		b.Run(c[0], func(b *testing.B) {
 			const batch = 2000
 			broker := stomptest.Start(b, c[1])

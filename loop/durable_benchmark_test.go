@@ -10,15 +10,19 @@ import (
 	"xtomp/internal/stomptest"
 )
 
-// Both have one publisher, and one consumer that acknowledges every message of 128 bytes.
+// All have one publisher, and one consumer that acknowledges every message of 128 bytes.
 func BenchmarkAcknowledged(b *testing.B) {
 	for _, c := range []struct {
-		name, destination string
-		headers           []string
-	}{{"queue", "/queue/a", nil}, {"durable", "/topic/a", []string{namedDurable}}} {
+		name, directives, destination string
+		headers                       []string
+	}{
+		{"queue", "", "/queue/a", nil},
+		{"durable", "", "/topic/a", []string{namedDurable}},
+		{"faults", "faults on;" + otherFaults, "/queue/a", nil},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			const batch = 1000
-			broker := stomptest.Start(b, compatTopicsAndQueues)
+			broker := stomptest.Start(b, compatTopicsAndQueues+c.directives)
 			publisher, consumer := broker.Connect(), broker.Connect("client-id:c").Subscribe("0", c.destination, append(c.headers, individually)...)
 			frames := strings.Repeat(stomptest.Send(c.destination, strings.Repeat("x", 128)), batch)
 			// The consumer reads no more than the ids, so that the time is the broker's.

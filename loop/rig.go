@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"xtomp/internal/startup"
+	"xtomp/internal/timers"
 	"xtomp/loop/internal/dispatch"
 )
 
@@ -41,14 +42,24 @@ func (r *rig) Dial() (net.Conn, error) { return r.b.dial(&arrival{unscreened: tr
 
 func (r *rig) Recorded() <-chan struct{} { return r.b.faults.Recorder.Grew() }
 
+// Advance stops at each moment when something is due, since that can start a wait
+// which ends within the jump too. The stops are bounded, as some chains never end.
 func (r *rig) Advance(by time.Duration) {
+	const mostStops = 10_000
 	r.Settle() // so that what has been sent is older than the jump
-	r.run(func(d *dispatch.Dispatcher) {
-		r.skew.Add(int64(by))
-		d.Skipped(by)
-	})
-	r.b.faults.Wake()
-	r.Settle()
+	for stops := 0; by > 0; stops++ {
+		step := by
+		r.run(func(d *dispatch.Dispatcher) {
+			if due := timers.Earliest(d.Due(), r.b.faults.Due(d)); due != 0 && stops < mostStops {
+				step = min(step, max(0, due-d.Clock()))
+			}
+			r.skew.Add(int64(step))
+			d.Skipped(step)
+		})
+		by -= step
+		r.b.faults.Wake()
+		r.Settle()
+	}
 }
 
 func (r *rig) ResetAll() {

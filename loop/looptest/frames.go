@@ -10,6 +10,8 @@ import (
 	"xtomp/loop"
 )
 
+var clientCommands = strings.Fields("CONNECT SEND SUBSCRIBE UNSUBSCRIBE ACK NACK BEGIN COMMIT ABORT DISCONNECT")
+
 // A Frame is one that a client sent.
 type Frame struct {
 	Command string
@@ -27,10 +29,17 @@ func (f Frame) String() string { return fmt.Sprintf("%s %.80q %.200q", f.Command
 // that a fault hit included. It picks the ones with this command, and with a
 // destination that matches this glob. Either may be empty. A STOMP frame counts as a CONNECT.
 // Under a dialect "/queue/jobs" also finds the frames that call it "jobs", or by any other name.
+//
+// The record keeps the last 100,000 frames, in up to a sixteenth of max_memory.
+// The directives record and max_memory change that.
 func (b *Broker) Frames(command, destination string) (frames []Frame) {
 	b.t.Helper()
+	command = strings.ToUpper(command)
+	if command != "" && !slices.Contains(clientCommands, command) {
+		b.t.Fatalf("looptest: clients send no %s; their commands are %s", command, strings.Join(clientCommands, ", "))
+	}
 	for _, broker := range append(slices.Clip(b.stopped), b.running) {
-		recorded, err := broker.Frames(strings.ToUpper(command), destination)
+		recorded, err := broker.Frames(command, destination)
 		b.must(err)
 		for _, r := range recorded {
 			frames = append(frames, frameOf(r))
@@ -79,7 +88,7 @@ func (b *Broker) story() string {
 	}
 	story := "Clients have sent:"
 	if len(all) > most {
-		story = fmt.Sprintf("Clients have sent %d frames, ending with:", len(all))
+		story = fmt.Sprintf("The record, which may have lost older ones, has %d frames. It ends with:", len(all))
 	}
 	for _, f := range all[max(0, len(all)-most):] {
 		story += "\n\t" + f.String()

@@ -129,7 +129,8 @@ func (b *Broker) Restart() {
 }
 
 // Advance moves the broker's clock forward, and returns once what that made due
-// has happened: expiry, scheduled messages, back-off and the delays of faults.
+// has happened: expiry, scheduled messages, back-off and the delays of faults,
+// each at its own moment, so that one may lead to another.
 // A frame that is still on its way arrives after the jump.
 // Clients are not timed out by the jump. Their own clocks do not move, so a time
 // of day that one sends afterwards, such as in expires, is that much older to the broker.

@@ -62,6 +62,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		"destination unknown":   func(t testing.TB) { looptest.Start(t).Publish("/nowhere", "") },
 		"msg flup":              func(t testing.TB) { looptest.Start(t).Publish("/queue/a", strings.Repeat("x", 2<<20)) },
 		`"name:value"`:          func(t testing.TB) { looptest.Start(t).Publish("/queue/a", "", "priority", "7") },
+		"is a topic":            func(t testing.TB) { looptest.Start(t).Queued("/topic/a") },
+		"send no MESSAGE":       func(t testing.TB) { looptest.Start(t).Await("MESSAGE", "", 1) },
 		"needs latency":         func(t testing.TB) { looptest.Start(t).AddFault(conf.Fault{On: "send", Do: "delay"}) },
 		`"destination":"/queue/jbos" "receipt":"confirm-1"] "a job"`: func(t testing.TB) {
 			b := looptest.Start(t)
@@ -122,6 +124,20 @@ func TestAdvanceEndsABackOff(t *testing.T) {
 		b.Advance(5 * time.Second)
 	}
 	c.Message("poison", "delivery-count:41")
+}
+
+func TestAdvanceLetsOneWaitLeadToAnother(t *testing.T) {
+	b := looptest.Start(t, "compat on; fault { on deliver; do delay; latency 10m; }")
+	c := stomptest.Dial(t, b.Addr).Connect().Subscribe("0", "/queue/a")
+	b.Publish("/queue/a", "tick", "AMQ_SCHEDULED_PERIOD:600000", "AMQ_SCHEDULED_REPEAT:2")
+	b.Advance(41 * time.Minute)
+	c.Messages("tick", "tick", "tick")
+}
+
+func TestQueuedIsEmptyForAQueueThatWasNeverUsed(t *testing.T) {
+	if queued := looptest.Start(t).Queued("/queue/a"); len(queued) > 0 {
+		t.Errorf("it holds %q", queued)
+	}
 }
 
 func TestFaultsCarryOnOverARestart(t *testing.T) {

@@ -3,7 +3,6 @@ package looptest
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +29,7 @@ func (b *Broker) admitPublisher() {
 
 // Publish sends a message, and returns once the broker has it. Headers are
 // written "name:value". No fault on send applies to it, and it is not recorded.
+// It needs no login, but a broker that asks for none holds it to the server's write rules.
 func (b *Broker) Publish(destination, body string, headers ...string) {
 	b.t.Helper()
 	send := &frame.Frame{Command: frame.Send, Body: []byte(body)}
@@ -70,15 +70,22 @@ func (b *Broker) publish(send *frame.Frame) error {
 	return unsent
 }
 
-// Queued returns the bodies of the messages that wait in a queue, from its front
-// and at most [loop.MaxPage]. Those that a consumer holds are not waiting.
+// Queued returns the bodies of the messages that wait in a queue, from its front.
+// Those that a consumer holds are not waiting. It takes the queue's full name, such
+// as "/queue/jobs", and fails if more than [loop.MaxPage] messages wait.
 func (b *Broker) Queued(queue string) (bodies []string) {
 	b.t.Helper()
 	b.rig.Settle()
-	frames, err := b.running.Peek(queue, loop.MaxPage, limits.MessageSizeCeiling)
-	if err != nil {
-		b.must(fmt.Errorf("looking into %s: %w", queue, err))
+	d, err := b.running.Destination(queue)
+	b.must(err)
+	switch {
+	case d.Kind == "topic":
+		b.t.Fatalf("looptest: %s is a topic, where no message waits; Frames has what was sent to it", queue)
+	case d.Waiting > loop.MaxPage:
+		b.t.Fatalf("looptest: %d messages wait in %s, and Queued can show %d", d.Waiting, queue, loop.MaxPage)
 	}
+	frames, err := b.running.Peek(queue, loop.MaxPage, limits.MessageSizeCeiling)
+	b.must(err)
 	for _, f := range frames {
 		bodies = append(bodies, string(f.Body))
 	}

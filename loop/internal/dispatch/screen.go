@@ -151,8 +151,11 @@ func (d *Dispatcher) Skipped(by time.Duration) {
 	d.host.Wake()
 }
 
+// Due returns when the loop's destinations and outputs next have timed work, or 0.
+func (d *Dispatcher) Due() time.Duration { return timers.Earliest(d.owner.EndTurn(), d.out.EndTurn()) }
+
 // Busy reports whether the loop has work that waits only for its turn.
 func (d *Dispatcher) Busy() bool {
-	due := timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn())
+	due := timers.Earliest(d.Due(), d.deadlines.Next())
 	return due != 0 && due <= d.Clock() || d.hasWork()
 }

@@ -13,9 +13,11 @@ package faults
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"xtomp/conf"
 	"xtomp/internal/memory"
+	"xtomp/internal/timers"
 	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
 )
@@ -64,6 +66,18 @@ func (l *Layer) Unread(loop *dispatch.Dispatcher) bool {
 		}
 	}
 	return false
+}
+
+// Due returns when the next wait on this loop ends, or 0. It runs on the loop.
+func (l *Layer) Due(loop *dispatch.Dispatcher) (due time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for e := range l.edges {
+		if e.loop == loop {
+			due = timers.Earliest(due, e.due)
+		}
+	}
+	return due
 }
 
 // Stop ends every delay, so that a broker can drain. It must come before the loops stop.
