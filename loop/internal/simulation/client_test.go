@@ -86,6 +86,9 @@ func (w *world) connectAs(id string, capacity int, web bool, heartBeat string) *
 		w.compressing = w.compressing || c.deflates()
 	}
 	version := pick(w, "1.0", "1.1", "1.2", "1.2")
+	if version == "1.0" && w.plan.dialect == "activemq" { // which would refuse its NACKs
+		version = "1.1"
+	}
 	c.write(newFrame(frame.Connect, "accept-version", version, "login", "user", "passcode", "secret", "heart-beat", heartBeat, "client-id", id))
 	if w.plan.compat {
 		c.version = versions[version]

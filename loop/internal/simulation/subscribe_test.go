@@ -68,7 +68,7 @@ func (s *subscription) chooseColour() {
 		s.filter(pick(w, colours...))
 	case selectable && w.plan.dialect != "rabbitmq" && w.oneIn(3):
 		s.colour = pick(w, colours...)
-		s.add("selector", strings.ReplaceAll(pick(w, "colour = 'C'", "colour LIKE 'C%' AND key >= 0", "NOT colour <> 'C' OR absent = 1"), "'C", "'"+s.colour))
+		s.add("selector", strings.ReplaceAll(pick(w, "colour = 'C'", "colour LIKE 'C%' AND key >= 0", "NOT (colour <> 'C') OR absent = 1"), "'C", "'"+s.colour))
 	}
 }
 
