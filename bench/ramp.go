@@ -46,7 +46,7 @@ func (j Job) ramp(ctx context.Context, notices io.Writer, run func(Job) *load.Re
 		level = float64(j.Scenario.Subscribers)
 	}
 	var knee *load.Result
-	for broke := math.Inf(1); broke-ramp.Knee > max(1, ramp.Knee*report.RampPrecision); level = min(2*level, math.Ceil((ramp.Knee+broke)/2)) {
+	for broke := math.Inf(1); broke-ramp.Knee > max(1, ramp.Knee*report.RampPrecision); level = min(2*level, math.Round((ramp.Knee+broke)/2)) {
 		step := j.at(level)
 		if err := step.check(); err != nil {
 			ramp.Limit = err.Error()
@@ -55,6 +55,10 @@ func (j Job) ramp(ctx context.Context, notices io.Writer, run func(Job) *load.Re
 		result := run(step)
 		// A floor on throughput would fail every light step, so only the knee must reach it.
 		result.SLOs = slices.DeleteFunc(result.SLOs, load.Verdict.IsRate)
+		if ctx.Err() != nil && knee != nil { // the step says nothing about the broker
+			ramp.Limit = "it was interrupted"
+			return ramp, result
+		}
 		why := ramp.Add(level, result)
 		fmt.Fprintf(notices, "%s at %s: %s\n", ramp.Name, ramp.Load(level), cmp.Or(why, "held"))
 		switch {

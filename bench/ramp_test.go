@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -48,5 +49,52 @@ func TestRampClosesInOnTheKnee(t *testing.T) {
 				t.Errorf("took steps %v to a knee of %v, with %q", steps, ramp.Knee, got)
 			}
 		})
+	}
+}
+
+func rampFrom(rate float64) Job {
+	job := Job{Broker: Broker{Address: "127.0.0.1:1"}, Ramp: rampRate}
+	job.Scenario, _ = NewScenario(load.Fanout)
+	job.Scenario.Subscribers, job.Scenario.Rate = 1, rate
+	return job
+}
+
+func TestRampTriesNoLoadTwice(t *testing.T) {
+	for _, first := range []float64{0.3, 0.75, 1.1, 1.5, 2.6} {
+		tried := map[float64]bool{}
+		rampFrom(first).ramp(t.Context(), io.Discard, func(step Job) *load.Result {
+			rate := step.Scenario.Rate
+			if tried[rate] {
+				t.Fatalf("from %v, it came to %v again", first, rate)
+			}
+			if tried[rate] = true; rate > 2.9 {
+				return &load.Result{Behind: time.Second}
+			}
+			return &load.Result{}
+		})
+	}
+}
+
+func TestRampBlamesTheBrokerOnlyForItsOwnLimit(t *testing.T) {
+	for want, spoil := range map[string]func(r *load.Result, interrupt func()){
+		"is above 100 messages/s, and the ramp went no higher: it was interrupted": func(r *load.Result, interrupt func()) {
+			r.Error = "interrupted"
+			interrupt()
+		},
+		"own knee may be higher": func(r *load.Result, _ func()) { r.Behind, r.GeneratorBound = time.Second, true },
+	} {
+		ctx, interrupt := context.WithCancel(t.Context())
+		ramp, _ := rampFrom(100).ramp(ctx, io.Discard, func(step Job) *load.Result {
+			r := &load.Result{}
+			if step.Scenario.Rate > 100 {
+				spoil(r, interrupt)
+			}
+			return r
+		})
+		interrupt()
+		var out strings.Builder
+		if ramp.Write(&out); !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in:\n%s", want, &out)
+		}
 	}
 }

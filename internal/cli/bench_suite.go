@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,7 @@ func (s *benchSettings) UnmarshalYAML(node *yaml.Node) error {
 		var list []string
 		if value.Decode(&list) != nil {
 			if list = []string{""}; value.Decode(&list[0]) != nil {
-				return fmt.Errorf("line %d: %s needs a plain value", value.Line, key)
+				return fmt.Errorf("line %d: %s needs a plain value, which must be in quotes if it has a colon and a space", value.Line, key)
 			}
 		}
 		(*s)[strings.ReplaceAll(strings.ToLower(key), "_", "-")] = benchSetting{list, value.Line}
@@ -115,6 +116,13 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 			settings[key] = setting
 		}
 	}
+	// These two say the same thing, so a scenario's own replaces either default.
+	if _, sized := own["size"]; sized {
+		delete(settings, "body-file")
+		if file, both := own["body-file"]; both {
+			return bench.Job{}, fmt.Errorf("line %d: size and body-file exclude each other", file.line)
+		}
+	}
 	maps.Copy(settings, own)
 	overrides.Visit(func(f *pflag.Flag) {
 		if flags.Lookup(f.Name) != nil {
@@ -147,6 +155,9 @@ func (s benchSetting) apply(flag *pflag.Flag, dir string) error {
 	for _, value := range values {
 		if isFile && s.line > 0 && value != "" && !filepath.IsAbs(value) {
 			value = filepath.Join(dir, value)
+		}
+		if on := false; flag.Value.Type() == "bool" && value != "" && yaml.Unmarshal([]byte(value), &on) == nil {
+			value = strconv.FormatBool(on) // YAML also has yes, no, on and off
 		}
 		if flag.Value.Set(value) != nil {
 			return fmt.Errorf("line %d: %s cannot be %q: it takes a value of type %s", s.line, flag.Name, value, flag.Value.Type())

@@ -147,6 +147,7 @@ func (m *meter) measure(step func() error) error {
 	const busy = 0.9
 	brokerBusy := result.Cost != nil && result.Cost.Cores >= busy*float64(max(1, runtime.NumCPU()-r.Threads))
 	if result.GeneratorCores >= busy*float64(r.Threads) && !brokerBusy && r.Gather == nil {
+		result.GeneratorBound = true
 		r.warn("the generator used %.2f cores and was probably the bottleneck: raise --threads, or give it cores of its own", result.GeneratorCores)
 	}
 	return nil

@@ -51,7 +51,9 @@ type Result struct {
 
 	Cost *Cost `json:"broker_cost,omitzero"`
 	// GeneratorCores is the CPU that the generator used, in cores.
-	GeneratorCores float64  `json:"generator_cores"`
+	GeneratorCores float64 `json:"generator_cores"`
+	// GeneratorBound says that the generator, and not the broker, was probably the limit.
+	GeneratorBound bool     `json:"-"`
 	Samples        []Sample `json:"samples,omitzero"`
 
 	latencies *hdrhistogram.Histogram

@@ -164,9 +164,11 @@ func parseHeaders(s Scenario) (send, subscribe []frame.Header, err error) {
 		for line := range strings.Lines(lines) {
 			line = strings.TrimRight(line, "\r\n")
 			name, value, found := strings.Cut(line, ":")
+			// STOMP would keep the space in "persistent: true", and the broker would not see the setting.
+			name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 			if !found || name == "" || strings.Contains(line, "\x00") {
 				err = fmt.Errorf("header %q is not NAME:VALUE", line)
-			} else if slices.Contains(own, name) {
+			} else if slices.Contains(own, name) || name == "reply-to" && s.Kind == Request {
 				err = fmt.Errorf("header %q is the generator's own to set", name)
 			}
 			headers = append(headers, frame.Header{Name: []byte(name), Value: []byte(value)})

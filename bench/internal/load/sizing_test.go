@@ -16,7 +16,7 @@ func TestClientsSayWhatTheyAreGiven(t *testing.T) {
 	a, address := startArchive(t)
 	s := small(t, Queue)
 	s.Publishers, s.Subscribers, s.Rate, s.HeartBeat, s.Duration = 1, 1, 10, time.Millisecond, 300*time.Millisecond
-	s.Headers, s.SubscribeHeaders, s.Body = "persistent:true\nat:12:30", "prefetch-count:7", "a\x00file"
+	s.Headers, s.SubscribeHeaders, s.Body = "persistent: true\nat:12:30", "prefetch-count:7", "a\x00file"
 	to := target(address, wire.STOMP{}, patient)
 	to.Greetings = []wire.Greeting{{Login: "ann"}, {Login: "bob"}}
 	if r := Run(t.Context(), s, to); r.Failure() != "" || r.Delivered == 0 {
@@ -85,6 +85,40 @@ func TestRunsShareATopic(t *testing.T) {
 	}
 	if r := Run(t.Context(), listening, to); r.Failure() != "" || r.Delivered == 0 || r.Sent != 0 || r.Latency.Max > patient {
 		t.Errorf("a run that only subscribes got %+v", r)
+	}
+}
+
+func TestARunThatOnlySubscribesSaysWhatIsAmiss(t *testing.T) {
+	nats := target(startNATS(t, server.Options{}), wire.NATS{}, time.Hour) // which no run may wait out
+	for want, change := range map[string]func(publishing, listening *Scenario){
+		"behind the publishers":  func(_, l *Scenario) { l.Think = 50 * time.Millisecond },
+		"let the publishers run": func(p, l *Scenario) { p.Rate, l.Duration = 0.001, time.Second },
+		"what this run expects":  func(p, _ *Scenario) { p.Size++ },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			s := small(t, Fanout)
+			s.Destination, s.Publishers, s.Rate, s.Duration = strings.Fields(want)[0], 1, 200, 400*time.Millisecond
+			publishing, listening := s, s
+			publishing.PublishOnly, publishing.Duration, listening.SubscribeOnly = true, time.Hour, true
+			change(&publishing, &listening)
+
+			ctx, stop := context.WithCancel(t.Context())
+			var publisher sync.WaitGroup
+			start := sync.OnceFunc(func() { publisher.Go(func() { Run(ctx, publishing, nats) }) })
+			to := nats
+			to.Progress = func(sample Sample) {
+				if sample.Phase == "waiting for publishers" {
+					start()
+				}
+			}
+			r := Run(ctx, listening, to)
+			stop()
+			publisher.Wait()
+			if !strings.Contains(r.Error+strings.Join(r.Warnings, ""), want) || r.Faults != (Faults{}) {
+				t.Errorf("got %+v", r)
+			}
+		})
 	}
 }
 

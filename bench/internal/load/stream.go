@@ -141,11 +141,15 @@ func (r *run) finish(running *sync.WaitGroup) {
 // farBehind is a lag that deserves a warning even if it has stopped growing.
 const farBehind = time.Second
 
-// judgePace warns if the latencies are not those of the rate that was asked for.
-// It is given the lag at the start and at the end of the measured time.
-func (r *run) judgePace(f *flow, before, after time.Duration) {
+// fellBehind judges the lag at the start and at the end of the measured time.
+func (r *run) fellBehind(before, after time.Duration) bool {
 	const jitter = 50 * time.Millisecond
-	if after > farBehind || after-before > max(jitter, r.Duration/50) {
+	return after > farBehind || after-before > max(jitter, r.Duration/50)
+}
+
+// judgePace warns if the latencies are not those of the rate that was asked for.
+func (r *run) judgePace(f *flow, before, after time.Duration) {
+	if r.fellBehind(before, after) {
 		r.result.Behind = after
 		r.warn("the run fell %v behind its rate, so its latencies depend on how long it lasts", after.Round(time.Millisecond))
 	}

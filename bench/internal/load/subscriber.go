@@ -28,7 +28,8 @@ type subscriber struct {
 	marks        []*mark
 	acks, thinks bool
 	// heard takes the place of tracks if the publishers belong to other runs.
-	heard map[[2]uint32]*track
+	heard  map[[2]uint32]*track
+	latest hearing // is kept only then
 
 	now       time.Duration // when the current read returned
 	publisher uint32        // of the current run
@@ -142,8 +143,13 @@ func (s *subscriber) endRun() {
 	if s.count == 0 {
 		return
 	}
-	if age := (wire.Stamp{Due: s.due}).Age(s.run.origin + s.now); s.run.measures(s.now - age) {
+	age := (wire.Stamp{Due: s.due}).Age(s.run.origin + s.now)
+	if s.run.measures(s.now - age) {
 		record(s.reader.latency, age, s.count)
+	}
+	if s.heard != nil {
+		s.latest.age.Store(int64(age))
+		s.latest.at.Store(int64(s.now))
 	}
 	s.fresh += uint64(s.count)
 	if s.advance > 0 {

@@ -145,7 +145,7 @@ func compareRounds(before, after []*load.Result, tolerance float64) (t table) {
 }
 
 // usualNoise is taken for the figures of a single run that has no samples of them.
-var usualNoise = map[Metric]float64{CPUEach: 0.1, P50: 0.1, P99: 0.25, QuietP99: 0.25}
+var usualNoise = map[Metric]float64{Rate: 0.1, CPUEach: 0.1, ResidentEach: 0.1, P50: 0.1, P99: 0.25, QuietP99: 0.25}
 
 // noise returns how far the figure may be off, as a fraction of it. Over several
 // rounds that is half their range. The rate of a single run has twice the
@@ -166,7 +166,7 @@ func (f Figure) noise(rounds []*load.Result) float64 {
 		}
 	}
 	if n < 2 || sum == 0 {
-		return 0
+		return usualNoise[Rate]
 	}
 	mean := sum / n
 	return 2 * math.Sqrt(max(0, squares/n-mean*mean)/(n-1)) / mean

@@ -36,10 +36,11 @@ func TestDiffNeedsMoreThanToleranceAndNoise(t *testing.T) {
 	}{
 		"tolerated":      {rounds(100), rounds(91), "100 91.0 -9.0%", false},
 		"slower":         {rounds(99, 100, 101), rounds(79, 80, 81), "-20.0% ±2.2% REGRESSION", true},
+		"no samples":     {rounds(100), rounds(85), "±20.0% (estimated) within the noise", false},
 		"silent":         {rounds(100), rounds(0).with(func(r *load.Result) { r.Unit, r.Measured = "deliveries", 1 }), "-100.0%", true},
 		"faster":         {rounds(100), rounds(150), "better", false},
 		"noisy rounds":   {rounds(80, 100, 120), rounds(70, 80, 90), "within the noise", false},
-		"noisy samples":  {rounds(100).with(jumpy), rounds(80), "±40.0% (estimated) within the noise", false},
+		"noisy samples":  {rounds(100).with(jumpy), rounds(80), "±50.0% (estimated) within the noise", false},
 		"later":          {p99(10, 100), p99(10, 200), "+100.0% ±50.0% (estimated) REGRESSION", true},
 		"a longer queue": {p99(0, 100), p99(0, 200), "+0.0%", false},
 		"a loss":         {rounds(100), rounds(100).with(func(r *load.Result) { r.Faults.Lost = 1 }), "ok FAILED", true},

@@ -21,7 +21,7 @@ type Ramp struct {
 	Of string `json:"of"`
 	// Knee is the highest load that held, or 0 if none did.
 	Knee float64 `json:"knee"`
-	// Limit says why the generator could go no higher, if nothing broke first.
+	// Limit says why the ramp ended before it had found the knee, if it did.
 	Limit string `json:"limit,omitzero"`
 	// Steps are in order of load.
 	Steps []Step `json:"steps"`
@@ -89,9 +89,17 @@ func (r *Ramp) conclusion() string {
 	case r.Knee == 0:
 		return "No load held."
 	case broken < 0:
-		return fmt.Sprintf("The knee is above %s, and the generator can go no higher: %s.", r.Load(r.Knee), r.Limit)
+		return fmt.Sprintf("The knee is above %s, and the ramp went no higher: %s.", r.Load(r.Knee), r.Limit)
 	}
-	return fmt.Sprintf("The knee is at %s. The next step, %s, broke: %s.", r.Load(r.Knee), r.Load(r.Steps[broken].Load), r.Steps[broken].Broke)
+	next := r.Steps[broken]
+	text := fmt.Sprintf("The knee is at %s. The next step, %s, broke: %s.", r.Load(r.Knee), r.Load(next.Load), next.Broke)
+	if r.Limit != "" {
+		text += fmt.Sprintf(" The ramp ended early: %s.", r.Limit)
+	}
+	if next.Result.GeneratorBound {
+		text += " The generator was probably the bottleneck there, so the broker's own knee may be higher."
+	}
+	return text
 }
 
 func (r *Ramp) section() section {

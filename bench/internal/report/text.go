@@ -182,6 +182,8 @@ func (r *Report) summary() table {
 			check = "FAILED"
 		} else if Shortfall(result) != "" {
 			check = "MISSED"
+		} else if result.Behind > 0 {
+			check = "BEHIND"
 		}
 		t.add(result.Scenario.Name, result.Broker, Rate.cell(result), P99.cell(result), CPUEach.cell(result), memory, check)
 	}
