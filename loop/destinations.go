@@ -159,6 +159,14 @@ func (b *Broker) Purge(name string) (int, error) {
 	return askOwner(b, name, func(d *dispatch.Dispatcher, done func(int)) { d.Owner().Purge(name, done) })
 }
 
+// DeleteQueue deletes a durable subscription, or another queue that a client has
+// declared, with its messages. It fails with [errors.ErrUnsupported] for any other
+// destination, and for one that has subscribers.
+func (b *Broker) DeleteQueue(name string) error {
+	refusal, err := askOwner(b, name, func(d *dispatch.Dispatcher, done func(error)) { done(d.Owner().DeleteQueue(name)) })
+	return cmp.Or(err, refusal)
+}
+
 // Peek returns the next messages of a queue or a held topic, and leaves them
 // there. Each body is cut to maxBody bytes; content-length has its true size.
 func (b *Broker) Peek(name string, limit, maxBody int) ([]*frame.Frame, error) {

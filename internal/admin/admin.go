@@ -79,6 +79,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /api/peek", quick.wrap(endpoint(s.peek)))
 	mux.Handle("GET /api/scheduled", quick.wrap(endpoint(s.scheduled)))
 	mux.Handle("POST /api/purge", changes.wrap(endpoint(s.purge)))
+	mux.Handle("DELETE /api/destination", changes.wrap(endpoint(s.deleteQueue)))
 	mux.Handle("POST /api/move", changes.wrap(endpoint(s.move)))
 
 	mux.Handle("GET /api/connections", walks.wrap(endpoint(s.connections)))

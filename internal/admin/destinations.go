@@ -126,6 +126,18 @@ func (s *Server) purge(r *http.Request) (any, error) {
 	return map[string]int{"purged": purged}, nil
 }
 
+func (s *Server) deleteQueue(r *http.Request) (any, error) {
+	d, err := s.findDestination(parseQuery(r, "destination"))
+	if err == nil {
+		err = s.broker.DeleteQueue(d.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.logAction(r).Str("destination", d.Name).Int("messages", d.Depth).Msg("an operator deleted a queue")
+	return map[string]string{"deleted": d.Name}, nil
+}
+
 // A partialMove is why a move stopped, and how far it had come.
 type partialMove struct {
 	error

@@ -156,3 +156,17 @@ func TestScheduledMessagesAreShown(t *testing.T) {
 	f.expect("POST /api/purge?destination=/topic/a", 200, `{"purged":2}`)
 	f.expect("GET /api/scheduled?destination=/topic/a", 200, `{"items":[],"matched":0}`)
 }
+
+func TestAnAbandonedSubscriptionCanBeDeleted(t *testing.T) {
+	const queue = "/api/destination?destination=/xtomp/subscription/client/shop/audit"
+	f := start(t, annAndBob+"compat on;")
+	ann := f.Connect("login:Ann", "passcode:p", "client-id:shop").Subscribe("0", "/topic/a", "activemq.subscriptionName:audit")
+	f.expect("DELETE "+queue, 409, "has subscribers")
+	ann.Do("UNSUBSCRIBE", "id:0")
+	ann.Send("/topic/a", "unwanted")
+	f.expect("DELETE /api/destination?destination=jobs", 409, "not a durable queue")
+	f.expect("DELETE "+queue, 200)
+	ann.Send("/topic/a", "unheard")
+	f.expect("GET /api/destinations?feed=/topic/a", 200, `"matched":0`)
+	f.expect("GET /api/overview", 200, `"depth":0`)
+}

@@ -70,6 +70,14 @@ async function sendHome({ name }) {
 }
 
 /** @param {Destination} d */
+async function remove({ name: destination, waiting }) {
+  const effect = `The queue and what waits in it (${count(waiting, "message")} now) are deleted for good. A client that asks for it again starts with an empty one.`;
+  if (!await ask(`Delete ${destination}?`, [effect], "Delete")) return;
+  await api(route("api/destination", { destination }), { method: "DELETE" });
+  location.hash = "destinations";
+}
+
+/** @param {Destination} d */
 function rowActions(d) {
   if (d.kind === "topic") return [button("Watch", async () => watch(d.name))];
   if (!storesHere(d)) return [];
@@ -109,6 +117,7 @@ const refreshCard = follow(card, () => route("api/destination", { destination: v
     d.kind === "topic" && button("Watch", async () => watch(d.name)),
     d.presence && button("Presence", async () => watch(`/xtomp/presence${d.name}`)),
     (storesHere(d) || !!d.scheduled || !!d.retained) && button("Purge", () => purge(d), "bad"),
+    d.durable && button("Delete", () => remove(d), "bad"),
     movable && button("Move", () => moveElsewhere(d)),
     movable && deadLetters && button("Return dead letters", () => sendHome(d)));
   /** @type {(name: string, n?: number) => Node | false} */

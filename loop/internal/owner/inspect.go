@@ -1,6 +1,8 @@
 package owner
 
 import (
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -75,4 +77,20 @@ func (o *Owner) Purge(name string, done func(purged int)) {
 		}
 	}
 	o.jobs.Start(o.Work, work.Each(o.Work, steps, 20*step, func(n int) { purged += n }, func() { done(purged) }))
+}
+
+// DeleteQueue deletes a durable queue that nobody is using, whoever it belongs to.
+func (o *Owner) DeleteQueue(name string) error {
+	status, _ := o.Table.Status(name)
+	switch {
+	case !status.Durable:
+		return fmt.Errorf("%q is not a durable queue that a client declared: %w", name, errors.ErrUnsupported)
+	case status.Subscribers > 0:
+		return fmt.Errorf("%q has subscribers, so close them first: %w", name, errors.ErrUnsupported)
+	}
+	defer o.CarryOut()
+	if err := o.Table.DeleteQueue(name, status.User); err != nil {
+		return err
+	}
+	return nil
 }
