@@ -74,22 +74,26 @@ func (d *destination) status() Status {
 
 func (have *declared) durable() bool { return !have.AutoDelete && !have.Exclusive && !have.doomed }
 
-// Age returns how long a destination has had its oldest waiting or unacknowledged
-// message, or 0 if it has none. It looks at the first message of each consumer,
-// filter value and priority.
-func (t *Table) Age(name string) (age time.Duration) {
-	d := t.byName[name]
-	if d == nil || d.Depth == 0 {
-		return 0
-	}
-	for p := range d.allPartitions {
-		for _, oldest := range p.held.All {
-			age = max(age, oldest.Age)
-			break
+// Ages yields how long a destination has had its oldest waiting or unacknowledged
+// message, once for each filter value. Publishers choose how many those are, so as
+// with [Table.All] the table may change between yields.
+func (t *Table) Ages(name string) iter.Seq[time.Duration] {
+	return func(yield func(time.Duration) bool) {
+		d := t.byName[name]
+		if d == nil || d.Depth == 0 {
+			return
 		}
-		age = max(age, p.queue.Age())
+		for p := range d.allPartitions {
+			age := p.queue.Age()
+			for _, oldest := range p.held.All {
+				age = oldest.Age
+				break
+			}
+			if !yield(age) {
+				return
+			}
+		}
 	}
-	return age
 }
 
 // Peek returns up to n of the messages that wait in a queue or a held topic,

@@ -182,7 +182,7 @@ func (s *stage) do(verb string, a arguments) {
 	case "show":
 		s.shown = a.words
 	case "age":
-		s.say("%v", t.Age(to))
+		s.say("%v", slices.Max(append(slices.Collect(t.Ages(to)), 0)))
 	case "leave":
 		t.Leave(s.listeners[first])
 		delete(s.listeners, first)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"xtomp/dest"
@@ -51,14 +50,20 @@ type Details struct {
 
 // Details returns what this owner knows of each destination, in their order.
 func (o *Owner) Details(of []dest.Status, done func([]Details)) {
-	all := make([]Details, 0, len(of))
-	walk(o, slices.Values(of), func(s dest.Status) {
-		details := Details{Oldest: o.age(s)}
-		if r := o.rooms.byName[route.PresencePrefix+s.Name]; r != nil {
-			details.Members = len(r.members)
+	all := make([]Details, len(of))
+	steps := func(step func(struct{}) bool) {
+		for i, s := range of {
+			if r := o.rooms.byName[route.PresencePrefix+s.Name]; r != nil {
+				all[i].Members = len(r.members)
+			}
+			for age := range o.ages(s.Name) {
+				if all[i].Oldest = max(all[i].Oldest, age); !step(struct{}{}) {
+					return
+				}
+			}
 		}
-		all = append(all, details)
-	}, func() { done(all) })
+	}
+	o.jobs.Start(o.Work, work.Each(o.Work, steps, 10, func(struct{}) {}, func() { done(all) }))
 }
 
 // Purge deletes what waits at a destination, but no more messages than it has

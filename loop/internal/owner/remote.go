@@ -1,6 +1,8 @@
 package owner
 
 import (
+	"iter"
+	"slices"
 	"time"
 
 	"xtomp/dest"
@@ -24,13 +26,13 @@ func (o *Owner) withRemote(status dest.Status) dest.Status {
 	return status
 }
 
-// age returns that of a destination's oldest message, or 0 if it is another owner's.
-func (o *Owner) age(status dest.Status) time.Duration {
-	if remote := o.Remotes[status.Name]; !remote.Oldest.IsZero() {
+// ages is [dest.Table.Ages], which for a borrowed queue takes the far end's word.
+func (o *Owner) ages(name string) iter.Seq[time.Duration] {
+	if remote := o.Remotes[name]; !remote.Oldest.IsZero() {
 		now, _ := o.Clock()
-		return max(0, now.Sub(remote.Oldest))
+		return slices.Values([]time.Duration{now.Sub(remote.Oldest)})
 	}
-	return o.Table.Age(status.Name)
+	return o.Table.Ages(name)
 }
 
 // all yields the table's destinations, and then the queues that have only a far end.

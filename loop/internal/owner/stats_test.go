@@ -22,7 +22,8 @@ type countedLoop struct {
 
 func newCountedLoop(t *testing.T) countedLoop {
 	cfg, err := conf.Parse(`xtomp { server {
-		destination { name /queue/*; min_delivery 1; stats on; } destination { name /topic/*; stats on; } } }`)
+		destination { name /queue/*; min_delivery 1; stats on; } destination { name /topic/*; stats on; }
+		destination { name sorted; min_delivery 1; filter on; filter_header kind; } } }`)
 	if err != nil {
 		t.Fatal(err)
 	}
