@@ -34,6 +34,9 @@ const (
 	maxEnrolling, maxRefusing = 16, 16
 	// spareDescriptors are left for logs, certificates and the admin listener.
 	spareDescriptors = 16
+	// secondChance is the wait before a connection that found no seat looks again.
+	// A client that has just closed another may be ahead of the news.
+	secondChance = 20 * time.Millisecond
 )
 
 // openGate sets the limits on connections, once the broker has its own descriptors.
@@ -190,8 +193,7 @@ func (b *Broker) turnAway(a *arrival) {
 	case b.gate.refusing <- struct{}{}:
 		b.workers.Go(func() {
 			defer func() { <-b.gate.refusing }()
-			// A client that has just closed one connection may be ahead of the news.
-			b.sleep(20 * time.Millisecond)
+			b.sleep(secondChance)
 			b.admitOrRefuse(a, time.Second)
 		})
 	default:

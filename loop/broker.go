@@ -166,7 +166,7 @@ func (b *Broker) startLoops(n int, options startup.Options) error {
 		Panicked: b.journal.panicked,
 		Ignored:  b.journal.ignored,
 		Offload:  b.logins.submit,
-		Verify:   b.tokens.Verify,
+		Tokens:   b.tokens,
 		Audit:    b.audit.record,
 		Link:     b.link,
 	})

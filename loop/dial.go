@@ -33,7 +33,14 @@ func (b *Broker) dial(a *arrival, forwardedFor string) (net.Conn, error) {
 	if a.Conn = far; a.remote == nil {
 		a.remote = &net.UnixAddr{Name: "@", Net: "unix"}
 	}
-	if why := b.seatDialed(a, forwardedFor); why != nil {
+	peer := a.remote // X-Forwarded-For may replace it
+	why := b.seatDialed(a, forwardedFor)
+	if why != nil {
+		b.sleep(secondChance)
+		a.remote = peer
+		why = b.seatDialed(a, forwardedFor)
+	}
+	if why != nil {
 		_, _ = near.Close(), far.Close()
 		b.journal.refused(a.remote, why)
 		return nil, why

@@ -288,3 +288,16 @@ func TestWaitingTokensAreBoundedAndHoldNoWorker(t *testing.T) {
 		}
 	})
 }
+
+func TestARenewalIsCheckedWhileLoginsHaveNoRoom(t *testing.T) {
+	withKeyServer(t, func(t *testing.T, v *Verifier, _ *keyServer, first string) {
+		if !v.room.TryAcquire(maxWaiting) || v.Verify(first, now, nil) {
+			t.Fatal("a login was taken with no room")
+		}
+		answer := make(chan error)
+		v.VerifyRenewal(first, now, func(_ *Claims, err error) { answer <- err })
+		if err := <-answer; err != nil {
+			t.Error(err)
+		}
+	})
+}

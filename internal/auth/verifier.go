@@ -49,7 +49,8 @@ type check struct {
 	token     string
 	now       time.Time
 	done      func(*Claims, error)
-	refreshed bool // the key set has had its chance to catch up
+	weight    int64 // what it has taken of the room
+	refreshed bool  // the key set has had its chance to catch up
 }
 
 // NewVerifier returns a verifier that checks at most so many tokens at a time,
@@ -94,15 +95,20 @@ func (v *Verifier) apply(next *issuer) {
 // error's text is for the client. Verify never blocks: if too many tokens are
 // waiting, it reports false and does nothing.
 func (v *Verifier) Verify(token string, now time.Time, done func(*Claims, error)) bool {
-	c := &check{token: token, now: now, done: done}
-	if !v.room.TryAcquire(c.weight()) {
+	c := &check{token: token, now: now, done: done, weight: int64(len(token) + checkOverhead)}
+	if !v.room.TryAcquire(c.weight) {
 		return false
 	}
 	v.push(c)
 	return true
 }
 
-func (c *check) weight() int64 { return int64(len(c.token) + checkOverhead) }
+// VerifyRenewal is [Verifier.Verify] for a client that has logged in. It never
+// refuses, so that a crowd of strangers cannot end a session. The caller must
+// account for the token's memory, and have each client wait for its answer.
+func (v *Verifier) VerifyRenewal(token string, now time.Time, done func(*Claims, error)) {
+	v.push(&check{token: token, now: now, done: done})
+}
 
 func (v *Verifier) push(c *check) {
 	v.mu.Lock()
@@ -149,7 +155,7 @@ func (v *Verifier) run(c *check) {
 	case unknown && failed:
 		err = errNoKeySet
 	}
-	v.room.Release(c.weight())
+	v.room.Release(c.weight)
 	c.done(claims, err)
 }
 

@@ -44,8 +44,8 @@ type Hooks struct {
 	Panicked func(value any, stack []byte)
 	// Offload runs a job on another goroutine, or reports that too many are waiting.
 	Offload func(job func()) bool
-	// Verify is [auth.Verifier.Verify].
-	Verify func(token string, now time.Time, done func(*auth.Claims, error)) bool
+	// Tokens checks JSON Web Tokens.
+	Tokens *auth.Verifier
 	// Audit is given the messages accepted under log_messages. It must copy them.
 	Audit func(msgs []dest.Message)
 	// Ignored, if set, is [dialect.Hints.Log].

@@ -18,7 +18,7 @@ var errTokenExpired = limits.BadLogin.Errorf("the token has expired; send a new 
 
 func (c *Conn) logInWithJWT(t intent.Terms, token string) *limits.Error {
 	c.state = loggingIn
-	queued := c.d.group.hooks.Verify(token, c.d.host.Now(), func(claims *auth.Claims, refusal error) {
+	queued := c.d.group.hooks.Tokens.Verify(token, c.d.host.Now(), func(claims *auth.Claims, refusal error) {
 		c.resumeLogin(func() *limits.Error {
 			if refusal != nil {
 				return limits.BadLogin.Errorf("%v", refusal)
@@ -68,7 +68,8 @@ func (c *Conn) renewToken(token []byte, inTransaction bool) *limits.Error {
 	r := c.work.renewal
 	switch {
 	case r == nil:
-		return c.startRenewal(string(bytes.TrimSpace(token)))
+		c.startRenewal(string(bytes.TrimSpace(token)))
+		return errWait
 	case r.refusal != nil:
 		return limits.BadLogin.Errorf("%v", r.refusal)
 	case r.claims == nil:
@@ -86,19 +87,15 @@ func (c *Conn) renewToken(token []byte, inTransaction bool) *limits.Error {
 	return c.applyNewRights()
 }
 
-func (c *Conn) startRenewal(token string) *limits.Error {
+func (c *Conn) startRenewal(token string) {
 	r := new(renewal)
-	queued := c.d.group.hooks.Verify(token, c.d.host.Now(), func(claims *auth.Claims, refusal error) {
+	c.d.group.hooks.Tokens.VerifyRenewal(token, c.d.host.Now(), func(claims *auth.Claims, refusal error) {
 		c.d.Post(func(*Dispatcher) {
 			r.claims, r.refusal = claims, refusal
 			c.poke()
 		})
 	})
-	if !queued {
-		return errLoginsWaiting
-	}
 	c.work.renewal = r
-	return errWait
 }
 
 // applyNewRights forgets what the old ones allowed, and the frame's receipt waits for
