@@ -208,6 +208,19 @@ func TestAFaultOnAckKnowsTheMessagesDestination(t *testing.T) {
 	other.Message("new")
 }
 
+func TestAFaultOnAckFindsItsFrameAmongOthers(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, "faults on; fault { on ack; destination /queue/b; do error; }")
+	c := b.Connect().Subscribe("a", "/queue/a", individually).Subscribe("b", "/queue/b", individually)
+	var acks string
+	for _, name := range []string{"a", "a", "b"} {
+		c.Send("/queue/"+name, name)
+		acks += stomptest.Encode("ACK", "", ackOf(c.Message(name)))
+	}
+	c.Write(acks)
+	c.Refused("general")
+}
+
 func TestAFaultKnowsEachDestinationThatASubscriptionGathers(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, compatTopicsAndQueues+"faults on; record 100; fault { on deliver; destination /topic/b; do duplicate; }")

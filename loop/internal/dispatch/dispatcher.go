@@ -47,6 +47,9 @@ type Dispatcher struct {
 	reader   *Conn             // who that is
 	readSize int               // how much they brought
 	target   target            // where the last SEND went
+	// acksIgnored is the reader, if its screen has no interest in the ACKs of this read.
+	acksIgnored *Conn
+
 	intent   intent.Reader
 	batches  mail.Drafts[mail.Batch]
 	inFlight int // bytes of credit that its connections are waiting for

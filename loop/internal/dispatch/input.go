@@ -78,7 +78,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 	if p == nil {
 		p = d.parser
 	}
-	d.reader, d.readSize, d.target.ignored = c, len(in), false
+	d.reader, d.readSize, d.target.ignored, d.acksIgnored = c, len(in), false, nil
 	untilSpent, misses := d.meter.Spent()+work.Slice/2, 0
 	for len(in) > 0 && c.state < ending && c.state != loggingIn && w.parked == nil && w.committing == nil {
 		if d.meter.Spent() >= untilSpent {
@@ -121,7 +121,7 @@ func (c *Conn) parse(in []byte) (rest []byte) {
 			}
 		}
 	}
-	d.reader, d.readSize = nil, 0
+	d.reader, d.readSize, d.acksIgnored = nil, 0, nil
 	w.parser = nil
 	switch {
 	case c.state >= ending || !p.InFrame():
@@ -159,7 +159,7 @@ func (c *Conn) process(f *frame.Frame, err *limits.Error) bool {
 		id, _ = f.Get("receipt")
 		err = cmp.Or(err, route.CheckLength("receipt", id))
 	}
-	if err == nil && c.screens() {
+	if err == nil && c.screens(f) {
 		err = c.handleScreened(f, &has)
 	} else if err == nil {
 		err = c.handle(f, has)

@@ -32,6 +32,7 @@ type Verdict uint8
 // The verdicts.
 const (
 	Ignore      Verdict = iota // it is handled as usual, without Handled, as are the read's next SENDs to its destination
+	IgnoreAcks                 // the same, as are the read's next ACKs
 	Pass                       // it is handled as usual
 	Wait                       // it and those behind it wait for [Conn.Retry]
 	Drop                       // it has no effect and no receipt
@@ -46,7 +47,11 @@ func (c *Conn) SetScreen(s Screen) { c.out.SetScreen(s) }
 func (c *Conn) atTarget() bool { return c.d.target.sender == c.id && c.d.target.seq == c.seq }
 
 // screens reports whether a screen must see the frame at hand.
-func (c *Conn) screens() bool { return c.out.Screen() != nil && (!c.d.target.ignored || !c.atTarget()) }
+func (c *Conn) screens(f *frame.Frame) bool { return c.out.Screen() != nil && !c.ignored(f) }
+
+func (c *Conn) ignored(f *frame.Frame) bool {
+	return c.d.target.ignored && c.atTarget() || c.d.acksIgnored == c && f.Command == frame.Ack
+}
 
 // handleScreened is handle for a connection with a screen. It may withdraw the frame's receipt.
 func (c *Conn) handleScreened(f *frame.Frame, has *intent.Options) *limits.Error {
@@ -55,6 +60,9 @@ func (c *Conn) handleScreened(f *frame.Frame, has *intent.Options) *limits.Error
 	switch verdict {
 	case Ignore:
 		c.d.target.ignored = c.atTarget()
+		return c.handle(f, *has)
+	case IgnoreAcks:
+		c.d.acksIgnored = c.d.reader
 		return c.handle(f, *has)
 	case Wait:
 		return errWait

@@ -123,7 +123,7 @@ const longestRepeat = 9999
 func (c *Conn) repeatSend(f *frame.Frame, text, in []byte) (rest []byte) {
 	d, to := c.d, &c.d.target
 	head, ok := intent.SplitHead(text[:len(text)-len(f.Body)-1])
-	if !ok || len(text)-len(f.Body)+len("9999") > d.settings.MaxHeaderSize || c.rates() != nil || c.screens() {
+	if !ok || len(text)-len(f.Body)+len("9999") > d.settings.MaxHeaderSize || c.rates() != nil || c.screens(f) {
 		return in
 	}
 	b, most := d.batches.For(to.First.Owner), min(to.First.Route.MaxMessageSize, longestRepeat)

@@ -148,6 +148,9 @@ func (e *Edge) Admit(f *frame.Frame) (dispatch.Verdict, *limits.Error) {
 		in.plan = e.layer.Rules.plan(on, &in.destination, e.user())
 	}
 	if !in.plan.matched && !recording {
+		if on == onAck && (!ruled || e.acks.others.Len() == 0) {
+			return dispatch.IgnoreAcks, nil
+		}
 		return dispatch.Ignore, nil
 	}
 	in.judged, in.waiting, in.due = true, true, 0
