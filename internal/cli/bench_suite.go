@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"xtomp/bench"
 )
@@ -74,13 +78,12 @@ type benchSuite struct {
 }
 
 func readBenchSuite(name string, overrides *pflag.FlagSet) ([]bench.Job, error) {
-	file, err := os.Open(name)
+	text, err := readBenchFile(name, unicode.BOMOverride(transform.Nop))
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
 	var suite benchSuite
-	decoder := yaml.NewDecoder(file)
+	decoder := yaml.NewDecoder(strings.NewReader(joinSurrogates(text)))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&suite); err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s must hold scenarios, and may hold defaults: %w", name, err)
@@ -95,6 +98,19 @@ func readBenchSuite(name string, overrides *pflag.FlagSet) ([]bench.Job, error) 
 		}
 	}
 	return jobs, nil
+}
+
+// joinSurrogates makes JSON into YAML, line for line. The two differ only in that
+// JSON may write a character such as an emoji as a pair of escapes.
+func joinSurrogates(text string) string {
+	if !json.Valid([]byte(text)) {
+		return text
+	}
+	return regexp.MustCompile(`"(\\.|[^"\\])*"`).ReplaceAllStringFunc(text, func(quoted string) string {
+		var value string
+		_ = json.Unmarshal([]byte(quoted), &value) // it is valid
+		return strconv.Quote(value)
+	})
 }
 
 // job builds a scenario whose files are relative to dir.
@@ -142,6 +158,7 @@ func (s benchSuite) job(own benchSettings, dir string, overrides *pflag.FlagSet)
 			return bench.Job{}, err
 		}
 	}
+	job.Scenario.Name = cmp.Or(job.Scenario.Name, kind)
 	return job.finish()
 }
 

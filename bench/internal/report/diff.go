@@ -153,7 +153,12 @@ var usualNoise = map[Metric]float64{Rate: 0.1, CPUEach: 0.1, ResidentEach: 0.1, 
 func (f Figure) noise(rounds []*load.Result) float64 {
 	switch {
 	case f.Runs > 1 && f.Median > 0:
-		return (f.High - f.Low) / 2 / f.Median
+		spread := (f.High - f.Low) / 2 / f.Median
+		// Latency drifts with the machine's state, so a few rounds in a row can agree by chance.
+		if few := f.Runs < 5; few && slices.Contains([]Metric{P50, P99, QuietP99}, f.Metric) {
+			return max(spread, usualNoise[f.Metric])
+		}
+		return spread
 	case f.Metric != Rate:
 		return usualNoise[f.Metric]
 	case rounds[0].Ramp != "":

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,11 @@ func TestDiffNeedsMoreThanToleranceAndNoise(t *testing.T) {
 	p99 := func(fixedRate float64, d time.Duration) *Report {
 		return rounds(100).with(func(r *load.Result) { r.Scenario.Rate, r.Latency = fixedRate, &load.Latency{P99: d} })
 	}
+	steady := func(n int, d time.Duration) *Report {
+		r := p99(10, d)
+		r.Results = slices.Repeat(r.Results, n)
+		return r
+	}
 	jumpy := func(r *load.Result) {
 		r.Samples = []load.Sample{{Phase: "warm-up"}, {Phase: "measure", Rate: 80}, {Phase: "measure", Rate: 120}}
 	}
@@ -42,6 +48,8 @@ func TestDiffNeedsMoreThanToleranceAndNoise(t *testing.T) {
 		"noisy rounds":   {rounds(80, 100, 120), rounds(70, 80, 90), "within the noise", false},
 		"noisy samples":  {rounds(100).with(jumpy), rounds(80), "±50.0% (estimated) within the noise", false},
 		"later":          {p99(10, 100), p99(10, 200), "+100.0% ±50.0% (estimated) REGRESSION", true},
+		"a few rounds":   {steady(3, 100), steady(3, 130), "+30.0% ±50.0% within the noise", false},
+		"many rounds":    {steady(5, 100), steady(5, 130), "+30.0% ±0.0% REGRESSION", true},
 		"a longer queue": {p99(0, 100), p99(0, 200), "+0.0%", false},
 		"a loss":         {rounds(100), rounds(100).with(func(r *load.Result) { r.Faults.Lost = 1 }), "ok FAILED", true},
 		"another broker": {rounds(100), rounds(50).with(func(r *load.Result) { r.Broker = "nats" }), "REGRESSION", true},
