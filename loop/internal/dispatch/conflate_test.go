@@ -132,6 +132,27 @@ func TestAReaderCatchesUpOnMoreKeysThanOneWriteTakes(t *testing.T) {
 	}
 }
 
+func TestAReaderWithManyStoresPaysBeforeOneWithALargerStore(t *testing.T) {
+	r := newRigWith(t, "max_memory 8m; destination { name /topic/*; slow_consumer conflate; last_value_header k; max_messages 1; }")
+	modest, greedy := r.valve("SUBSCRIBE\nid:0\ndestination:/topic/a\n\n\x00"), r.valve("")
+	publisher := r.client("")
+	fill := func(topic string, keys int) {
+		for key := range keys {
+			r.feed(publisher, fmt.Appendf(nil, "SEND\ndestination:%s\nk:%d\n\n%s\x00", topic, key, strings.Repeat("x", 10_000)))
+		}
+	}
+	fill("/topic/a", 100)
+	for i := range 20 {
+		r.feed(greedy.conn, fmt.Appendf(nil, "SUBSCRIBE\nid:%d\ndestination:/topic/%[1]d\n\n\x00", i))
+		fill(fmt.Sprint("/topic/", i), 50)
+	}
+	r.open(modest, 1<<30)
+	r.open(greedy, 1<<30)
+	if got := len(modest.bodies()); got != 100 || !bytes.Contains(greedy.got, []byte("max_memory")) {
+		t.Errorf("the modest reader got %d frames, and the greedy one %d", got, len(greedy.bodies()))
+	}
+}
+
 // BenchmarkStalledConflatedReaders reports what each of 10,000 keeps, with 100 keys of 1 kB.
 func BenchmarkStalledConflatedReaders(b *testing.B) {
 	const readers = 10_000
