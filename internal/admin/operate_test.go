@@ -107,9 +107,16 @@ func TestPresenceAndLatestValuesAreShown(t *testing.T) {
 }
 
 func TestAWatchTakesNoMessageFromAQueueInAnyDialect(t *testing.T) {
-	f := start(t, "dialect activemq;")
-	for _, name := range []string{"/queue/>", "a.*", "/topic/a,/queue/b"} {
-		f.expect(fmt.Sprintf(`POST /api/watch {"destination":%q}`, name), 409, "would take")
+	for dialect, names := range map[string][]string{
+		"activemq": {"/queue/>", "a.*", "news.a", "/topic/a,/queue/b"},
+		"rabbitmq": {"/queue/*", "a.*", "news.a"},
+	} {
+		f := start(t, "destination { name news.*; } destination { name news; } dialect "+dialect+";")
+		for _, name := range names {
+			f.expect(fmt.Sprintf(`POST /api/watch {"destination":%q}`, name), 409, "would take")
+		}
+		f.open(`POST /api/watch {"destination":"news"}`, 200)
+		f.open(`POST /api/watch {"destination":"/topic/a.*"}`, 200)
 	}
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"xtomp/conf"
 	"xtomp/frame"
 	"xtomp/internal/client"
 	"xtomp/internal/names"
@@ -72,7 +74,7 @@ func (s *Server) subscribe(r *http.Request, lines chan<- any) (epoch []byte, err
 func (s *Server) checkWatchable(name string) error {
 	pattern := names.Wildcard([]byte(name)) >= 0
 	switch {
-	case s.settings.Load().Dialect == "activemq" && (strings.Contains(name, ",") || pattern && !strings.HasPrefix(name, "/topic/")):
+	case mayMeanQueues(s.settings.Load().Config, name, pattern):
 		return refusef(http.StatusConflict, "%q can stand for queues in this dialect, and watching would take their messages", name)
 	case pattern: // it matches only plain topics
 		return nil
@@ -82,6 +84,20 @@ func (s *Server) checkWatchable(name string) error {
 		err = refusef(http.StatusConflict, "%q is a %s, and watching would take its messages; peek instead", d.Name, d.Kind)
 	}
 	return err
+}
+
+// mayMeanQueues reports whether a dialect could take a name for queues, whatever block it matches.
+func mayMeanQueues(cfg *conf.Config, name string, pattern bool) bool {
+	switch {
+	case cfg.Dialect == "":
+		return false
+	case cfg.Dialect == "activemq" && strings.Contains(name, ","):
+		return true
+	case pattern:
+		return !strings.HasPrefix(name, "/topic/") && !strings.HasPrefix(name, "/exchange/")
+	default:
+		return !strings.HasPrefix(name, "/") && !slices.ContainsFunc(cfg.Destinations, func(d conf.Destination) bool { return d.Name == name })
+	}
 }
 
 func relay(ctx context.Context, c *client.Client, f *frame.Frame, lines chan<- any) {
