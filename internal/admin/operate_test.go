@@ -99,7 +99,8 @@ func TestPresenceAndLatestValuesAreShown(t *testing.T) {
 	watcher := f.Connect().Subscribe("0", "/xtomp/presence/room")
 	f.Connect().Send("/room", "newest")
 	f.Connect().Write(stomptest.Subscribe("0", "/room"), stomptest.Subscribe("1", "/room"))
-	for !strings.Contains(watcher.Next("MESSAGE").Body, `"count":1`) {
+	for told := ""; !strings.Contains(told, `"count":1`); {
+		told = watcher.Next("MESSAGE").Body
 	}
 	f.expect("GET /api/destination?destination=/room", 200, `"retained":1,"presence":true,"members":1`)
 	f.open(`POST /api/watch {"destination":"/xtomp/presence/room"}`, 200)

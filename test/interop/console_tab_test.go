@@ -5,6 +5,8 @@ package interop
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -49,6 +51,7 @@ func newConsoleTab(t *testing.T, directives string) *consoleTab {
 			defer c.frozen.RUnlock()
 			r.SetURL(&url.URL{Scheme: "http", Host: c.admin.Load().Addr().String()})
 		},
+		ErrorLog:     log.New(io.Discard, "", 0), // a broker that stops cuts its watches short
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	})
 	t.Cleanup(proxy.Close)
