@@ -17,7 +17,7 @@ func paint(c *stomptest.Client, destination string, colours ...string) {
 }
 
 func TestSelectorsOnTopicsWildcardsAndHistory(t *testing.T) {
-	withEachLoopCount(t, "destination { name /topic/*; history 10; }", func(t *testing.T, b *stomptest.Broker) {
+	withEachLoopCount(t, "destination { name /topic/*; history 10; }", func(_ *testing.T, b *stomptest.Broker) {
 		exact, wild := b.Connect().Subscribe("0", "/topic/a.b", onlyRed), b.Connect().Subscribe("0", "/topic/#.b", "selector:colour <> 'red'")
 		all, publisher := b.Connect().Subscribe("0", "/topic/a.b"), b.Connect()
 		publisher.Send("/topic/a.b", "none")

@@ -168,7 +168,6 @@ func (q *Queue) Raw(bytes []byte) {
 	q.count(e, len(bytes))
 }
 
-
 // replies is a run for [Queue.Raw], with room for a usual reply. They are recycled, since
 // garbage made at each CONNECT would lie between the connections and keep their pages resident.
 type replies struct {

@@ -6,7 +6,7 @@ import (
 	"xtomp/conf"
 )
 
-// PresencePrefix, before the name of a topic with presence on, names its members.
+// PresencePrefix goes before the name of a topic with presence on, to name its members.
 const PresencePrefix = "/xtomp/presence"
 
 // watchRoute returns the route for the presence names of a block's topics. A
