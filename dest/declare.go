@@ -124,11 +124,11 @@ func (t *Table) checkDeclaration(d *destination, want *Declaration) *limits.Erro
 		return err
 	}
 	switch {
-	case want.Exclusive && !have.Exclusive:
-		return limits.Locked.Errorf("%q exists, and is not exclusive", d.Name)
 	case have.Sole && d.subscribers > 0:
 		return limits.Blocked.Errorf("%q already has its subscriber", d.Name)
 	case want.Feed == nil && want.Connection != 0 && slices.Contains(have.agreed[:], want.Connection):
+	case want.Exclusive && !have.Exclusive:
+		return limits.Locked.Errorf("%q exists, and is not exclusive", d.Name)
 	case want.Arguments != have.Arguments:
 		return limits.Mismatch.Errorf("%q exists with other arguments, which its first use fixed", d.Name)
 	default:

@@ -109,6 +109,17 @@ func TestRabbitMQExclusiveQueue(t *testing.T) {
 	})
 }
 
+func TestRabbitMQTakesPersistentForDurable(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ)
+	c := b.Connect()
+	c.Send("lasting", "")
+	c.Send("lasting", "", "persistent:false") // it has declared the queue already
+	refuses(t, b.Connect(), stomptest.Send("lasting", "", "persistent:false"), "resource_locked", "not exclusive")
+	c.Send("own", "", "persistent:false")
+	refuses(t, b.Connect(), stomptest.Subscribe("0", "own"), "resource_locked", "another connection")
+}
+
 func TestRabbitMQRemovesANamedQueueOnlyByItsName(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, likeRabbitMQ)
@@ -178,7 +189,7 @@ func TestRabbitMQDeadLettersEndWithTheRightToRead(t *testing.T) {
 	leave(b.Connect().Subscribe("0", "/topic/a", slices.Concat(durably, deadLettersTo("mine"), []string{"x-max-length:0"})...))
 	c := b.Connect().Subscribe("0", "mine")
 	c.Send("/topic/a", "allowed")
-	c.Message("allowed")
+	c.Message("allowed", "x-first-death-exchange:amq.topic")
 	stomptest.Must(t, b.Reload(stomptest.Config(t, likeRabbitMQ+"read /queue/*; write *;")))
 	c.Send("/topic/a", "no longer allowed")
 	c.Sync()

@@ -12,8 +12,11 @@ import (
 var rabbitMQ = family{
 	directives: "dialect rabbitmq;",
 	opaque:     list("x-first-death-queue"),
-	excused:    func(_ stomptest.Frame, header string) bool { return false },
-	words:      []string{"not_found", "precondition_failed", "resource_locked"},
+	excused: func(m stomptest.Frame, header string) bool {
+		return slices.Contains(list("receipt", "transaction", "original-destination", "x-death-path", "dropped"), header) ||
+			header == "persistent" && m.Get(header) == "false"
+	},
+	words: []string{"not_found", "precondition_failed", "resource_locked"},
 	begin: func(a *author) {
 		a.do("dead", "SUBSCRIBE", list("id:0", "destination:/queue/$.dead"))
 		for _, queue := range list(queueA, queueB, "named") {
@@ -57,8 +60,10 @@ func (a *author) rabbitMQStep() {
 		a.ackInTransaction(client, s.ack == "client")
 	case n < 23:
 		a.settle(client, "ACK", s.ack == "client")
+	case n < 26:
+		a.settle(client, "NACK", s.ack == "client", "requeue:false")
 	case n < 30:
-		a.settle(client, "NACK", s.ack == "client", a.sometimes(2, "requeue:false")...)
+		a.steps = append(a.steps, step{client: client, command: "NACK", pick: newest, cumulative: s.ack == "client"})
 	case n < 31:
 		a.ackAgain(client)
 	case n < 33 && s.removal != nil:
@@ -110,7 +115,7 @@ func (a *author) rabbitMQSubscribe(client string) {
 		}
 		a.subscribe(client, topic, s, durably, list("x-queue-name:$.lasting"), prefetch)
 	case 5:
-		s.queues = list("passing")
+		s.queues, s.ack = list("passing"), "client-individual" // so that it ends only with its connection
 		a.subscribe(client, "/queue/$.passing", s, list(a.oneOf("exclusive:true", "auto-delete:true", "durable:false")), prefetch)
 	case 6, 7:
 		s.removal = durably

@@ -11,6 +11,9 @@ import (
 // pause is the command of a step that only lets time pass.
 const pause = "pause"
 
+// newest picks the last message that was delivered. Its NACK leaves those that are held in their first order.
+const newest = -1
+
 const inTransaction = "transaction:t"
 
 // A step is one frame from one client, which connects first if need be.

@@ -128,7 +128,7 @@ func (c *client) settle(st step) *stomptest.Frame {
 	if len(c.held) == 0 || st.command == "NACK" && slices.ContainsFunc(c.held, redelivered) {
 		return nil
 	}
-	i := st.pick % len(c.held)
+	i := (st.pick + len(c.held)) % len(c.held)
 	if st.cumulative {
 		c.held, i = c.held[i:], 0
 	}

@@ -28,7 +28,7 @@ func (d *Dialect) Declare(f *frame.Frame, name Name, r *route.Route) (Queue, *li
 		return Queue{}, nil
 	}
 	read := reader{Dialect: d, frame: f}
-	durable := read.flag("durable", true)
+	durable := read.durable(true)
 	q := read.queue(name.Native, lifetime{durable, read.flag("auto-delete", !durable), read.flag("exclusive", !durable)}, name.Native)
 	if !r.Shared {
 		return q, read.err

@@ -43,8 +43,8 @@ func buryInSharedQueue(death dest.Death) string {
 // retry: a rejected message waits in a queue with a time to live, and comes back.
 func (d Dialect) buryByKey(t *dest.Table, death dest.Death) string {
 	to, f := death.To, death.Frame
+	sentTo, _ := death.Message.Header("destination")
 	if prefix, keeps := strings.CutSuffix(to, ownKey); keeps {
-		sentTo, _ := death.Message.Header("destination")
 		name, _ := d.routed(string(sentTo), false)
 		to = prefix + keyOf(name.Native)
 	}
@@ -54,8 +54,21 @@ func (d Dialect) buryByKey(t *dest.Table, death dest.Death) string {
 	if _, again := f.Get("x-first-death-queue"); !again || !death.Message.Dead {
 		set(f, "x-first-death-queue", keyOf(death.From))
 		set(f, "x-first-death-reason", death.Reason)
+		set(f, "x-first-death-exchange", exchangeOf(string(sentTo)))
 	}
 	return to
+}
+
+// exchangeOf returns the exchange that a MESSAGE's destination stands for. That of the queues has no name.
+func exchangeOf(destination string) string {
+	if strings.HasPrefix(destination, topicPrefix) {
+		return "amq.topic"
+	}
+	if rest, ok := strings.CutPrefix(destination, exchangePrefix); ok {
+		exchange, _, _ := strings.Cut(rest, "/")
+		return exchange
+	}
+	return ""
 }
 
 // isMissingQueue reports whether a dead letter would have to create a queue,

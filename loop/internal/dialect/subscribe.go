@@ -130,7 +130,7 @@ func (s *Source) feed(q Queue) {
 
 // subscriptionQueue returns the queue that RabbitMQ's headers put between a topic and its subscriber.
 func (r *reader) subscriptionQueue(topic string, who Subscriber) Queue {
-	l := lifetime{r.durable(), r.flag("auto-delete", true), r.flag("exclusive", false)}
+	l := lifetime{r.durable(false), r.flag("auto-delete", true), r.flag("exclusive", false)}
 	var q Queue
 	switch name, named := r.queueName(); {
 	case named && r.mode == rabbitMQ:
@@ -154,10 +154,12 @@ func (r *reader) subscriptionQueue(topic string, who Subscriber) Queue {
 	return q
 }
 
-// durable also reads the header's older name, which means something else on a SEND.
-func (r *reader) durable() bool {
-	older, _ := r.frame.Get("persistent")
-	return r.flag("durable", r.mode == rabbitMQ && string(older) == "true")
+// durable also reads the header's older name, persistent, as RabbitMQ does even on a SEND.
+func (r *reader) durable(otherwise bool) bool {
+	if older, present := r.frame.Get("persistent"); present && r.mode == rabbitMQ {
+		otherwise = strings.EqualFold(string(older), "true")
+	}
+	return r.flag("durable", otherwise)
 }
 
 func (r *reader) queueName() (name string, named bool) {
@@ -226,7 +228,7 @@ func (d *Dialect) Unsubscribe(f *frame.Frame, who Subscriber, live bool, fed str
 		}
 		return Removal{Queue: queue, Detached: true}, r.err
 	}
-	if !r.durable() {
+	if !r.durable(false) {
 		return Removal{}, r.err
 	}
 	queue, named := r.queueName()
