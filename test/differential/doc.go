@@ -6,7 +6,8 @@
 //	make differential ARGS='-dialect rabbitmq -broker HOST:PORT -login guest -passcode guest -vhost /'
 //
 // ActiveMQ needs schedulerSupport, and prioritizedMessages on its queues. A
-// failure prints its script, and -seed N -scripts 1 plays it again.
+// failure prints its script, and -seed N -scripts 1 plays it again. Scripts
+// play side by side, as many as -parallel says. On a busy machine, raise -quiet.
 //
 // The scripts keep clear of the differences that docs/compatibility.md lists,
 // and of what neither broker promises, such as which consumer's turn it is.

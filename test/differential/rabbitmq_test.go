@@ -100,6 +100,9 @@ func (a *author) rabbitMQMistake() {
 func (a *author) rabbitMQSubscribe(client string) {
 	s := subscription{ack: a.ackMode()}
 	prefetch := a.sometimes(3, "prefetch-count:1", "prefetch-count:2")
+	if s.ack == "auto" {
+		prefetch = nil // RabbitMQ would keep it for the connection's next subscription
+	}
 	topic := a.oneOf("/topic/$", "/topic/$.*", "/topic/$.#", "/topic/$.#.b", "/exchange/amq.topic/$.a", "/exchange/amq.direct/$.a")
 	switch a.IntN(10) {
 	case 0, 1, 2:
