@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"slices"
 	"strings"
 
 	"xtomp/internal/stomptest"
@@ -68,9 +69,13 @@ func (a *author) activeMQSend(client string, headers ...string) {
 	if mayBecomeDead := strings.Contains(to, "/topic/") || len(headers) > 0; a.usual == nil || !mayBecomeDead {
 		expires = a.oneOf(expires, "expires:5")
 	}
+	priority := a.sometimes(3, "priority:0", "priority:7", "priority:12")
+	if slices.Contains(headers, inTransaction) {
+		priority = nil
+	}
 	a.do(client, "SEND", list("destination:"+to, "script:$"), headers, a.usual,
 		a.sometimes(2, "colour:red", "colour:blue"), a.sometimes(2, "n:1", "n:2", "n:3", "n:-1", "n:2.5"), a.extras(),
-		a.sometimes(3, "priority:0", "priority:7", "priority:12"), a.sometimes(8, expires))
+		priority, a.sometimes(8, expires))
 }
 
 func (a *author) activeMQSubscribe(client string) {
