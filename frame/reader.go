@@ -1,6 +1,9 @@
 package frame
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 // A Reader reads frames from a stream, such as a client's connection to a broker.
 type Reader struct {
@@ -44,7 +47,7 @@ func (r *Reader) Read() (*Frame, error) {
 func (r *Reader) fill() error {
 	if err := r.sourceErr; err != nil {
 		r.sourceErr = nil
-		if err == io.EOF && r.Parser.InFrame() {
+		if errors.Is(err, io.EOF) && r.Parser.InFrame() {
 			return io.ErrUnexpectedEOF
 		}
 		return err

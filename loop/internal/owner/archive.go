@@ -56,7 +56,7 @@ func Restore(owners []*Owner, stopped time.Duration, each func(func(record []byt
 // lead a client to. Its table cannot tell, since it knows nothing of the others.
 func (o *Owner) checkReachable() error {
 	for s := range o.Table.All() {
-		switch home, named := o.Layout.OwnerOf(o.Settings, s.Name); {
+		switch home, named := o.OwnerOf(o.Settings, s.Name); {
 		case s.Feeds != "" && !o.Settings.Compat:
 			return fmt.Errorf("%q is a subscription queue, which needs compat on", s.Name)
 		case s.Feeds == "" && s.Depth+s.Scheduled+s.Values+s.History == 0:

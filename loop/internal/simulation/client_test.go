@@ -267,7 +267,7 @@ func (c *client) checkEnd() {
 	switch p := &c.w.plan; {
 	case !s.closed:
 		c.failf("was never closed")
-	case !s.shut && !s.reset && !p.tight && !p.impatient && !c.abandoned && !(p.rated && s.wasFull):
+	case !s.shut && !s.reset && !p.tight && !p.impatient && !c.abandoned && (!p.rated || !s.wasFull):
 		c.failf("was closed before its output was written")
 	case heardAll && !c.wire.whole():
 		c.failf("got output that ends in the middle of a frame")

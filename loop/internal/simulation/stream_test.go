@@ -95,8 +95,8 @@ func (p *pullConsumer) step() {
 	}
 	// The others go first next time.
 	if i := slices.Index(p.consumers, p); i >= 0 {
-		takeAt(&p.link.consumers, i)
-		p.link.consumers = append(p.consumers, p)
+		takeAt(&p.consumers, i)
+		p.consumers = append(p.consumers, p)
 	}
 }
 
@@ -111,7 +111,7 @@ func (p *pullConsumer) Check(done func(*limits.Error)) {
 	p.call(func() {
 		refusal := p.refusal()
 		p.refused = refusal != nil
-		p.link.answers = append(p.answers, func() { done(refusal) })
+		p.answers = append(p.answers, func() { done(refusal) })
 	})
 }
 
@@ -156,7 +156,7 @@ func (p *pullConsumer) Settle(outcomes []uplink.Outcome, done func()) {
 			p.settle(o)
 		}
 		if done != nil {
-			p.link.answers = append(p.answers, done)
+			p.answers = append(p.answers, done)
 		}
 	})
 }
@@ -171,7 +171,7 @@ func (p *pullConsumer) settle(o uplink.Outcome) {
 	p.w.tell("%v is settled: %+v", j.m, o)
 	switch {
 	case !o.Returned:
-		p.link.jobs = slices.DeleteFunc(p.jobs, func(other *job) bool { return other == j })
+		p.jobs = slices.DeleteFunc(p.jobs, func(other *job) bool { return other == j })
 	case j.holder == p:
 		j.holder, j.notBefore = nil, p.w.now+o.Delay
 	}
@@ -182,7 +182,7 @@ func (p *pullConsumer) Close() {
 		if len(p.leased) > 0 {
 			p.w.failf("the pull consumer of %s was closed with %d leases", p.name, len(p.leased))
 		}
-		takeAt(&p.link.consumers, slices.Index(p.consumers, p))
+		takeAt(&p.consumers, slices.Index(p.consumers, p))
 	})
 	p.closed = true
 }
