@@ -156,8 +156,11 @@ func (t *Table) Withhold(c *Consumer, id uint64) { t.queues.Withhold(&c.state, i
 // [Table.Written] or a second Cancel says how that went.
 func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 	t.start()
-	watching := c.watch != nil && !c.state.Cancelled()
-	if t.queues.Cancel(&c.state, partial, finishing); watching {
-		t.unwatch(c)
+	var returned func()
+	if c.watch != nil && !c.state.Cancelled() {
+		// It keeps its seats until then, so that its groups and its claim to be
+		// exclusive do not pass to others ahead of its messages.
+		returned = func() { t.unwatch(c) }
 	}
+	t.queues.Cancel(&c.state, partial, finishing, returned)
 }

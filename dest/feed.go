@@ -240,7 +240,7 @@ func (t *Table) feed(f *feed, original *Message) {
 	t.refresh(d)
 	m := t.numbered(f.copyOf(original))
 	d.accepted++
-	d.only.openQueue().Feed(&m)
+	d.only.openQueue().Feed(m)
 }
 
 func (f *feed) copyOf(original *Message) Message {

@@ -61,7 +61,7 @@ type scheduled struct {
 }
 
 // postpone accepts a scheduled message. It takes room as a stored one would, so
-// that its first delivery cannot be refused.
+// that its last delivery cannot be refused.
 func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limits.Error) {
 	plan, err := scheduleOf(d, m)
 	if err != nil {
@@ -115,8 +115,9 @@ func (t *Table) deliverScheduled() {
 		if m.Expires > 0 {
 			m.Expires = t.depot.After(m.Expires)
 		}
-		// A repeat has no room of its own, unless it is the last and takes the schedule's.
-		promised := !s.repeated || s.repeat == 0
+		// The last delivery takes over the schedule's room, and those before it have none.
+		// The first may pass the destination's limits, but not the broker's.
+		promised := s.repeat == 0 || !s.repeated && int64(message.Cost(&m)) <= t.depot.Unused()
 		if s.repeat > 0 {
 			m.Data = bytes.Clone(m.Data)
 			s.repeat, s.repeated = s.repeat-1, true

@@ -87,5 +87,5 @@ func (t *Table) reseat(d *destination) {
 // mayWatch leaves out the subscription queues that no consumer could name as a queue.
 func (t *Table) mayWatch(d *destination, c *Consumer) bool {
 	nameless := d.declared != nil && d.declared.Like != "" && !cmp.Or(t.Rule([]byte(d.Name)), &Rule{}).Queue
-	return !c.state.Cancelled() && !nameless && t.mayRead(c.Viewer, d.Name) && t.mayConsume(d, c) == nil
+	return !nameless && t.mayRead(c.Viewer, d.Name) && t.mayConsume(d, c) == nil
 }

@@ -5,8 +5,8 @@ import "xtomp/dest/internal/message"
 // A browse is a browser's progress. It shows no more messages than were waiting
 // at the start, so that publishers cannot keep it going.
 type browse struct {
-	left  int
-	ended bool
+	left         int
+	begun, ended bool
 }
 
 // browseSome sends a browser that has room more copies, and at last the message that ends them.
@@ -14,6 +14,10 @@ func (p *policy) browseSome(v *view) {
 	en, c, b := p.engine, v.sole.consumer, v.browse
 	if b.ended {
 		return
+	}
+	if !b.begun { // only now are the messages that were on their way back in place
+		b.begun, b.left = true, p.of.stock.Depth-p.of.shared.Out
+		p.rewind(v)
 	}
 	steps := 0
 	show := func(n *queued) (stop bool) {

@@ -49,7 +49,7 @@ func (en *Engine) putFirst(n *queued) {
 	if q.policy == nil {
 		q.waiting.PushFront(n)
 	} else {
-		q.policy.add(n, true)
+		q.policy.returning.PushFront(n)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 type groups struct {
 	byName map[string]*group
 	peak   shrink.Peak
+	byUse  list.List[*group] // the longest unused first
+	cost   int
 	// Ids mostly rise along a queue. next is above all that it has had, and
 	// messages with ids below disorder may stand in any order.
 	next, disorder uint64
@@ -28,16 +30,13 @@ type group struct {
 	name  string
 	owner *seat
 	node  list.Node[*group] // in the owner's groups
+	use   list.Node[*group] // in byUse
 	// passed and given are the highest ids, plus one, that other views have passed
 	// over and that the owner has had.
 	passed, given uint64
 }
 
-// mostGroups bounds the groups of one consumer. Beyond it the longest unused is
-// closed, so that publishers who never close theirs cannot fill the queue.
-const mostGroups = 100_000
-
-func (g *group) cost() int { return 128 + len(g.name) }
+func (g *group) cost() int { return 176 + len(g.name) }
 
 func (g *group) passOver(e *entry) { g.passed = max(g.passed, e.ID+1) }
 
@@ -69,12 +68,32 @@ func (p *policy) assignGroup(e *entry, s *seat) {
 		g = p.newGroup(string(name), s)
 	}
 	g.given = max(g.given, e.ID+1)
-	g.node.Unlink()
-	s.special.groups.PushBack(&g.node)
+	g.use.Unlink()
+	p.groups.byUse.PushBack(&g.use)
 	if sequence, _ := e.Header("JMSXGroupSeq"); string(sequence) == "-1" {
 		p.closeGroup(g)
-	} else if s.special.owns > mostGroups {
-		p.closeGroup(s.special.groups.Front().Value)
+	} else {
+		p.makeRoomFor(g)
+	}
+}
+
+// makeRoomFor closes the groups that have been unused longest, if all together take more
+// than a quarter of max_bytes or a sixteenth of max_memory. Otherwise publishers who
+// never close theirs would in the end leave an empty queue no room for a message.
+func (p *policy) makeRoomFor(g *group) {
+	most := p.engine.Budget.Limit() / 16
+	if own := p.of.stock.Limits.MaxBytes; own > 0 {
+		most = min(most, int64(own/4))
+	}
+	// After a limit has been lowered, they shrink by a little with each message.
+	for freed := 0; int64(p.groups.cost) > most && freed <= g.cost(); {
+		stalest := p.groups.byUse.Front().Value
+		if stalest == g {
+			return
+		}
+		freed += stalest.cost()
+		p.engine.Spend(10)
+		p.closeGroup(stalest)
 	}
 }
 
@@ -88,8 +107,9 @@ func (p *policy) newGroup(name string, s *seat) *group {
 		p.groups.byName = map[string]*group{}
 	}
 	g := &group{name: name, owner: s}
-	g.node.Value, p.groups.byName[name] = g, g
-	s.special.owns++
+	g.node.Value, g.use.Value, p.groups.byName[name] = g, g, g
+	s.special.groups.PushBack(&g.node)
+	p.groups.cost += g.cost()
 	p.charge(g.cost())
 	return g
 }
@@ -99,7 +119,7 @@ func (p *policy) newGroup(name string, s *seat) *group {
 func (p *policy) closeGroup(g *group) {
 	p.deleteGroup(g)
 	c := g.owner.consumer
-	inOrder := len(p.levels) == 1 && c.Selector == nil && !c.NoLocal && g.given > p.groups.disorder
+	inOrder := len(p.levels) == 1 && c.Selector == nil && !c.NoLocal && c.Screen == nil && g.given > p.groups.disorder
 	if g.passed > g.given || g.passed > 0 && !inOrder {
 		p.rewindAll()
 	}
@@ -107,7 +127,8 @@ func (p *policy) closeGroup(g *group) {
 
 func (p *policy) deleteGroup(g *group) {
 	g.node.Unlink()
-	g.owner.special.owns--
+	g.use.Unlink()
+	p.groups.cost -= g.cost()
 	p.groups.byName = shrink.Delete(p.groups.byName, g.name, &p.groups.peak)
 	p.charge(-g.cost())
 }

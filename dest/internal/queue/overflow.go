@@ -10,16 +10,17 @@ import (
 )
 
 // Feed stores a message that has memory of its own, and that cannot be refused. If the
-// queue is full it gives up on its oldest, or else, if none is waiting, on this one.
-func (q *Queue) Feed(m *message.Message) {
-	q.stock.LimitLife(m)
-	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(m)}, 0, q.dropOldest) {
+// queue is full it gives up on its oldest, or on this one if that would not make room.
+func (q *Queue) Feed(m message.Message) {
+	q.stock.LimitLife(&m)
+	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(&m)}, 0, q.dropOldest) {
 		q.shared.countDropped()
-		q.stock.Owner.GiveUp(m, message.Overflowed)
+		lost := m // so that only this case puts it on the heap
+		q.stock.Owner.GiveUp(&lost, message.Overflowed)
 		return
 	}
 	q.stock.AddDepth(1)
-	q.insert(m, 0, q.engine.Stamp(0))
+	q.insert(&m, 0, q.engine.Stamp(0))
 	q.serveNew(1)
 }
 

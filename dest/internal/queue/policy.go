@@ -21,10 +21,14 @@ import (
 // The messages stay in one list for each priority. Consumers who want the same
 // messages share a view, which remembers how far it has searched each list.
 type policy struct {
-	engine  *Engine
-	of      *Queue
-	cost    int      // what it has charged to the stock
-	levels  []*level // the highest first
+	engine *Engine
+	of     *Queue
+	cost   int      // what it has charged to the stock
+	levels []*level // the highest first
+	// returning has messages that belong before all those of their levels. Offering one
+	// to every view can take long, so that is left to the metered steps of serveOne.
+	returning list.List[entry]
+
 	marks   cursor.Marks[entry]
 	views   list.List[*view]
 	index   selection.Index[*view]
@@ -62,8 +66,7 @@ type special struct {
 	view   *view
 	turn   time.Duration // when it last became ready, as policy.turns counts
 	claim  list.Node[*seat]
-	groups list.List[*group] // those that it owns, the longest unused first
-	owns   int
+	groups list.List[*group] // those that it owns
 }
 
 // What the parts of a policy cost, with their map entries.
@@ -211,7 +214,7 @@ func (p *policy) newView(s *selector.Selector, sole *seat) *view {
 	v.node.Value, v.indexed.Value, v.pending.Value = v, v, v
 	p.views.PushBack(&v.node)
 	if sole != nil && sole.consumer.Browse {
-		v.browse = &browse{left: p.of.stock.Depth - p.of.shared.Out}
+		v.browse = new(browse)
 	} else {
 		p.index.Add(s, &v.indexed)
 	}
@@ -249,7 +252,7 @@ func (p *policy) unseat(s *seat) {
 	p.charge(-specialCost)
 	hadClaim := p.claims.Front() == &s.special.claim
 	s.special.claim.Unlink()
-	if hadClaim || s.special.owns > 0 {
+	if hadClaim || !s.special.groups.Empty() {
 		p.rewindAll()
 		p.freeGroups(s)
 	}
@@ -280,6 +283,12 @@ func (p *policy) shutsOut(v *view) bool {
 // serveOne takes one step, and reports whether there was one to take.
 func (p *policy) serveOne() bool {
 	en := p.engine
+	if n := p.returning.Back(); n != nil {
+		n.Unlink()
+		en.Spend(5)
+		p.add(n, true)
+		return true
+	}
 	v, ok := p.pending.Pop(p.turns)
 	if !ok {
 		return false

@@ -177,6 +177,9 @@ func (q *Queue) lines(yield func(*list.List[entry]) bool) {
 			return
 		}
 	default:
+		if !yield(&q.policy.returning) {
+			return
+		}
 		for _, l := range q.policy.levels {
 			if !yield(l.waiting) {
 				return

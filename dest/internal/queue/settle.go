@@ -33,6 +33,7 @@ type settlement struct {
 	at        *queued // the last message that was passed over, or start
 	returning bool
 	paused    []*Queue
+	done      func() // may be nil
 }
 
 // Holds reports whether a connection has been given the message with this id,
@@ -62,7 +63,7 @@ func (en *Engine) Ack(connection uint64, ids ...uint64) {
 			continue
 		}
 		c := n.Value.holder
-		if c.Ack == AckClient && (c.settlements.Len() > 0 || n.Value.ordinal-c.held.Front().Value.ordinal > turn.MostSteps) {
+		if c.Ack == AckClient && !en.coversFew(n) {
 			en.settle(&settlement{consumer: c, verdict: acknowledge, end: n.Value.ordinal + 1})
 			continue
 		}
@@ -74,6 +75,13 @@ func (en *Engine) Ack(connection uint64, ids ...uint64) {
 		}
 	}
 	en.freed.Close()
+}
+
+// coversFew reports whether a cumulative ACK can be done at once, without a settlement.
+func (en *Engine) coversFew(n *queued) bool {
+	c := n.Value.holder
+	covered := n.Value.ordinal - c.held.Front().Value.ordinal
+	return c.settlements.Len() == 0 && covered <= turn.MostSteps && !en.Overrun(int(covered))
 }
 
 // Nack covers the same messages as [Engine.Ack] of that id, and returns them to the queue
@@ -115,8 +123,10 @@ func (en *Engine) Withhold(c *Consumer, id uint64) {
 // If partial is set, the first unwritten message is on its way out. It counts
 // as delivered, and with finishing an [AckAuto] consumer also keeps it, until
 // [Engine.Written] or a second Cancel says how that went.
-func (en *Engine) Cancel(c *Consumer, partial, finishing bool) {
-	s := &settlement{consumer: c, verdict: reclaim, end: c.given, written: c.written, partial: partial, finishing: finishing && c.Ack == AckAuto}
+//
+// Once the messages are back it calls returned, unless that is nil.
+func (en *Engine) Cancel(c *Consumer, partial, finishing bool, returned func()) {
+	s := &settlement{consumer: c, verdict: reclaim, end: c.given, written: c.written, partial: partial, finishing: finishing && c.Ack == AckAuto, done: returned}
 	active := !c.cancelled
 	c.cancelled, c.outbox = true, nil
 	en.setOrphaned(c, 0)
@@ -182,6 +192,9 @@ func (en *Engine) stepSettlement(s *settlement) (more bool) {
 	}
 	// The consumer takes its turn before the messages are served, and may get them again.
 	if en.offer(c); len(s.paused) == 0 {
+		if s.done != nil {
+			s.done()
+		}
 		return false
 	}
 	q := s.paused[0]
@@ -193,7 +206,7 @@ func (en *Engine) stepSettlement(s *settlement) (more bool) {
 	q.stock.Pins--
 	q.serve()
 	q.host.Tidy(true)
-	return len(s.paused) > 0
+	return len(s.paused) > 0 || s.done != nil
 }
 
 // judge disposes of one message, or passes over it if it is to go back first.

@@ -24,7 +24,7 @@ func (q *Queue) Reseat(watchers []*Consumer) (complete bool) {
 	}
 	complete = true
 	for _, c := range watchers {
-		if unseated[c] && !q.seatWatcher(c) {
+		if unseated[c] && !c.cancelled && !q.seatWatcher(c) {
 			complete = false
 		}
 	}

@@ -123,12 +123,16 @@ func (s *Stock) Store(more Size, promised bool) *limits.Error {
 
 // Displace charges for something that cannot be refused to its publisher, and that
 // replaces so many bytes. While there is no room, it has evict drop the oldest of its
-// kind and return what that cost. It reports false if evict has nothing left.
+// kind and return what that cost. It reports false if evict has nothing left, or
+// could not make enough room however much it dropped.
 func (s *Stock) Displace(more Size, freed int, evict func() int) bool {
 	for !s.TryStore(more) {
 		if freed >= more.Bytes { // the stock does not grow, though a limit may have been lowered
 			s.Account.Add(more.Bytes)
 			break
+		}
+		if !s.couldFit(more.Bytes) {
+			return false
 		}
 		cost := evict()
 		if cost == 0 {
@@ -138,6 +142,14 @@ func (s *Stock) Displace(more Size, freed int, evict func() int) bool {
 	}
 	return true
 }
+
+// couldFit reports whether there might be room for so many bytes if the stock were emptied.
+func (s *Stock) couldFit(bytes int) bool {
+	return (s.Limits.MaxBytes == 0 || bytes <= s.Limits.MaxBytes) && int64(bytes-s.Account.Held()) <= s.Unused()
+}
+
+// Unused returns the most that the budget would still let any destination store.
+func (d *Depot) Unused() int64 { return max(0, d.Budget.Limit()/8*7-d.Budget.UsedFor(limits.Stored)) }
 
 // NoMemory returns the refusal for a full budget.
 func (d *Depot) NoMemory() *limits.Error {

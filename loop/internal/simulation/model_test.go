@@ -23,6 +23,7 @@ type model struct {
 	feeds    []*feed
 
 	overtakings []overtaking
+	handovers   []handover
 	discarded   uint64 // by brokers that have stopped
 }
 

@@ -161,14 +161,21 @@ func (s *subscription) noteOrder(d *delivery) {
 	}
 }
 
-// checkGroup checks that no two consumers who are both still there share a group.
+// A handover is a message that went to one consumer while its group seemed to be with another.
+type handover struct {
+	m        *message
+	from, to *subscription
+}
+
+// checkGroup notes if two consumers who both seem to be there share a group. The
+// broker may have ended one whose ERROR is still on its way, so checkQueueOrder judges it.
 func (s *subscription) checkGroup(m *message) {
 	if m.group == "" || !s.alive() {
 		return
 	}
 	for _, other := range s.c.w.subs {
 		if other != s && other.name == s.name && other.alive() && slices.ContainsFunc(other.got, func(d *delivery) bool { return d.m.group == m.group }) {
-			s.c.failf("got %v, whose group is with %v", m, other.c)
+			s.c.w.handovers = append(s.c.w.handovers, handover{m, other, s})
 		}
 	}
 }
@@ -176,6 +183,11 @@ func (s *subscription) checkGroup(m *message) {
 // checkQueueOrder checks that a message was overtaken only where a third
 // consumer could have given one of the two back unwritten.
 func (w *world) checkQueueOrder() {
+	for _, h := range w.handovers {
+		if h.from.alive() {
+			h.to.c.failf("got %v, whose group is with %v", h.m, h.from.c)
+		}
+	}
 	for _, o := range w.overtakings {
 		third := func(s *subscription) bool {
 			return s != o.from && s != o.to && !s.alive() && (s.wants(o.m) || s.wants(o.by))
