@@ -46,11 +46,11 @@ func (a *author) activeMQStep() {
 		a.do("", pause)
 	case s == nil:
 		a.activeMQSubscribe(client)
-	case n < 18 && s.queues != nil:
+	case n < 18 && s.queues != nil && !s.limited:
 		a.ackInTransaction(client, s.ack == "client")
 	case n < 24:
 		a.settle(client, "ACK", s.ack == "client")
-	case n < 29 && s.queues != nil:
+	case n < 29 && s.queues != nil && s.removal == nil: // so that no message dies twice
 		a.settle(client, "NACK", false)
 	case n < 30 && s.queues != nil:
 		a.ackAgain(client)
@@ -88,7 +88,9 @@ func (a *author) activeMQSubscribe(client string) {
 		a.subscribe(client, queueB, s, list("activemq.exclusive:true"))
 	case 1, 2, 3:
 		s.queues = list(a.oneOf(queueA, queueB, virtualQueue))
-		a.subscribe(client, s.queues[0], s, selector, a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2"))
+		prefetch := a.sometimes(3, "activemq.prefetchSize:1", "activemq.prefetchSize:2")
+		s.limited = prefetch != nil
+		a.subscribe(client, s.queues[0], s, selector, prefetch)
 	case 4:
 		queue := a.oneOf(queueA, queueB)
 		if a.subscribe(client, queue, subscription{ack: "auto", queues: list(queue)}, list("browser:true"), selector); a.subs[client] != nil {

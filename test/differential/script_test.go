@@ -45,6 +45,8 @@ type subscription struct {
 	queues []string
 	// exclusive lets it share them with others that are, since then the oldest gets everything.
 	exclusive bool
+	// limited says that it has a small prefetch.
+	limited bool
 	// removal has the headers of the UNSUBSCRIBE that deletes its queue.
 	removal []string
 }
