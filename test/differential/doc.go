@@ -9,6 +9,6 @@
 // failure prints its script, and -seed N -scripts 1 plays it again. Scripts
 // play side by side, as many as -parallel says. On a busy machine, raise -quiet.
 //
-// The scripts keep clear of the differences that docs/compatibility.md lists,
+// The scripts mostly keep clear of the differences that docs/compatibility.md lists,
 // and of what neither broker promises, such as which consumer's turn it is.
 package differential
