@@ -148,7 +148,7 @@ func (t *Table) announceTo(b *bindings, msgs []Message) {
 	if b.selective == nil {
 		return
 	}
-	b.selective.index.Match(t.depot.Headers(&msgs[0]), t.depot.Meter, func(a *Audience) {
+	b.selective.index.Match(t.depot.Headers(msgs[0].inner()), t.depot.Meter, func(a *Audience) {
 		switch key := &a.choice.key; {
 		case key.except != 0 && key.except == t.Sender:
 		case key.feed != nil:

@@ -61,7 +61,7 @@ type Consumer struct {
 }
 
 // Take returns the messages that the consumer was given since the last call.
-func (c *Consumer) Take() []Message { return c.state.Take() }
+func (c *Consumer) Take() []Message { return outward(c.state.Take()) }
 
 // Consume adds a consumer to a queue.
 func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {

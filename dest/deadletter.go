@@ -17,8 +17,8 @@ type Death struct {
 }
 
 // GiveUp makes a dead letter of a message, or counts it as discarded.
-func (d *destination) GiveUp(m *Message, why message.Reason) {
-	t := d.table
+func (d *destination) GiveUp(lost *message.Message, why message.Reason) {
+	t, m := d.table, (*Message)(lost)
 	if why == message.Outlived {
 		t.Counts.Expired++
 	}
@@ -27,7 +27,7 @@ func (d *destination) GiveUp(m *Message, why message.Reason) {
 		t.Counts.Discarded++
 		return
 	}
-	t.depot.Spend(200 + 2*message.Effort(m))
+	t.depot.Spend(200 + 2*message.Effort(m.inner()))
 	// The expiry has had its say, and a publisher must not speak for the broker.
 	f := without(m.Frame(), "expires", "expiration", "original-destination", "dead-reason")
 	f.Add("original-destination", d.Name).Add("dead-reason", string(why))

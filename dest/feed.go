@@ -119,11 +119,11 @@ func (t *Table) replacesViewer(f *Feed, old *feed) bool {
 
 // screen returns the check of a consumer's right to each message of a queue, or nil if it
 // needs none. A user may attach to its own queue with fewer rights than the queue's pattern had.
-func (t *Table) screen(queue string, c *Consumer) func(*Message) bool {
+func (t *Table) screen(queue string, c *Consumer) func(*message.Message) bool {
 	if c.Viewer == nil || c.feed() == nil || !c.feed().Pattern || !c.Declaration.Private {
 		return nil
 	}
-	return func(m *Message) bool {
+	return func(m *message.Message) bool {
 		name, _ := m.Header("destination")
 		return string(name) == queue || t.mayRead(c.Viewer, string(name))
 	}
@@ -182,7 +182,7 @@ func (t *Table) feedValues(f *feed) {
 			return false
 		}
 		if m != nil && m.ID < end {
-			t.feed(f, m)
+			t.feed(f, (*Message)(m))
 		}
 		return true
 	})
@@ -207,7 +207,7 @@ func (t *Table) startFeeding(m *Message) {
 	}
 	u.fresh, u.feeds, u.message = fifo.Queue[*feed]{}, u.fresh, *m
 	u.message.Data = bytes.Clone(m.Data)
-	t.working.Add(message.Cost(&u.message))
+	t.working.Add(message.Cost(u.message.inner()))
 	t.depot.Add(t.feedOneMore)
 }
 
@@ -224,7 +224,7 @@ func (t *Table) feedOneMore() (more bool) {
 	if t.feed(u.feeds.Pop(), &u.message); u.feeds.Len() > 0 {
 		return true
 	}
-	t.working.Add(-message.Cost(&u.message))
+	t.working.Add(-message.Cost(u.message.inner()))
 	u.feeds, u.message = fifo.Queue[*feed]{}, Message{}
 	return false
 }
@@ -236,18 +236,18 @@ func (t *Table) feed(f *feed, original *Message) {
 		return
 	}
 	d.declared.lastFed = original.ID + 1
-	t.depot.Spend(15 + message.Effort(original))
+	t.depot.Spend(15 + message.Effort(original.inner()))
 	t.refresh(d)
 	m := t.numbered(f.copyOf(original))
 	d.accepted++
-	d.only.openQueue().Feed(m)
+	d.only.openQueue().Feed(message.Message(m))
 }
 
 func (f *feed) copyOf(original *Message) Message {
 	if !f.Readdress {
 		return unnumbered(original)
 	}
-	decoded := without(message.Decode(original), "original-destination")
+	decoded := without(message.Decode(original.inner()), "original-destination")
 	topic, _ := decoded.Get("destination")
 	m := Encode([]byte(f.queue.Name), decoded.Add("original-destination", string(topic)))
 	m.Expires, m.Dead, m.Grouped = original.Expires, original.Dead, original.Grouped

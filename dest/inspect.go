@@ -129,12 +129,12 @@ func (t *Table) PeekScheduled(name string) iter.Seq2[Message, Schedule] {
 func (d *destination) allWaiting(yield func(Message) bool) {
 	for p := range d.allPartitions {
 		for s := range p.queue.Waiting {
-			if !yield(s.Message) {
+			if !yield(Message(s.Message)) {
 				return
 			}
 		}
 		for m := range p.held.All {
-			if !yield(*m) {
+			if !yield(Message(*m)) {
 				return
 			}
 		}

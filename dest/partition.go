@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"xtomp/dest/internal/backlog"
+	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/queue"
 	"xtomp/frame"
 	"xtomp/internal/shrink"
@@ -141,6 +142,6 @@ func (p *partition) Tidy(used bool) {
 	}
 }
 
-func (p *partition) EndOfBrowse() Message {
-	return p.of.table.numbered(Encode([]byte(p.of.Name), new(frame.Frame).Add("browser", "end")))
+func (p *partition) EndOfBrowse() message.Message {
+	return message.Message(p.of.table.numbered(Encode([]byte(p.of.Name), new(frame.Frame).Add("browser", "end"))))
 }

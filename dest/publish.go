@@ -185,7 +185,7 @@ func (t *Table) accept(p *partition, msgs []Message, promised bool) (n int, err 
 			p.held.Floor = msgs[n-1].ID + 1
 		}
 	case d.rule.Queue:
-		n, err = p.openQueue().Enqueue(msgs, t.Sender, promised)
+		n, err = p.openQueue().Enqueue(inward(msgs), t.Sender, promised)
 	default:
 		n, err = p.hold(msgs, promised)
 	}
@@ -199,13 +199,13 @@ func (t *Table) accept(p *partition, msgs []Message, promised bool) (n int, err 
 	}
 	if !d.rule.Queue {
 		t.announce(&p.bindings, t.matchesOf(d), msgs)
-		d.kept.Add(p.filter, msgs)
+		d.kept.Add(p.filter, inward(msgs))
 	}
 	return n, err
 }
 
 func (p *partition) hold(msgs []Message, promised bool) (int, *limits.Error) {
-	copies, err := p.of.Keep(msgs, promised)
+	copies, err := p.of.Keep(inward(msgs), promised)
 	for _, m := range copies {
 		p.openHeld().Add(m, backlog.Stay{Owed: p.of.rule.Hold - p.subscribers})
 	}

@@ -131,8 +131,7 @@ func (d *destination) storeSaved(s *saved, more stock.Size) error {
 var errOutOfOrder = errors.New("a topic's saved messages are out of order")
 
 func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
-	m := s.Message
-	filter := string(d.filterOf(&m))
+	m, filter := message.Message(s.Message), string(d.filterOf(&s.Message))
 	switch s.kind {
 	case historyRecord:
 		if !d.kept.RestoreHistory(m, filter, s.floor) {
@@ -155,10 +154,10 @@ func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 		return err
 	}
 	if s.kind == scheduledRecord {
-		t.addScheduled(&scheduled{Message: m, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.resume(a, s.left))
+		t.addScheduled(&scheduled{Message: s.Message, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.resume(a, s.left))
 		return nil
 	}
-	p, age := t.partitionOf(d, &m), s.age+a.Stopped
+	p, age := t.partitionOf(d, &s.Message), s.age+a.Stopped
 	if d.AddDepth(1); s.kind == heldRecord {
 		p.openHeld().Add(m, backlog.Stay{Owed: s.count, Age: age})
 		p.held.Floor = s.floor

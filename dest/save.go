@@ -1,6 +1,7 @@
 package dest
 
 import (
+	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/queue"
 	"xtomp/dest/internal/record"
 	"xtomp/dest/internal/stock"
@@ -77,8 +78,8 @@ func (w *saver) emit(s *saved) {
 	w.err = w.write(w.buf)
 }
 
-func (w *saver) emitMessage(s *saved, m *Message) {
-	if s.Message = *m; m.Expires != 0 {
+func (w *saver) emitMessage(s *saved, m *message.Message) {
+	if s.Message = Message(*m); m.Expires != 0 {
 		s.mortal, s.Expires = true, m.Expires-w.table.depot.Now
 	}
 	w.emit(s)

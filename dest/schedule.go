@@ -67,8 +67,8 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 	if err != nil {
 		return 0, err
 	}
-	t.depot.Spend(100 + message.Effort(m))
-	f := without(message.Decode(m), scheduleHeader)
+	t.depot.Spend(100 + message.Effort(m.inner()))
+	f := without(message.Decode(m.inner()), scheduleHeader)
 	if d.rule.DedupWindow > 0 {
 		without(f, "dedup-id") // or the topic would take each delivery for a repeat
 	}
@@ -78,7 +78,7 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 	if s.Expires > 0 {
 		s.Expires = max(s.Expires-t.depot.Now, 1)
 	}
-	if err := d.Store(stock.Size{Messages: 1, Bytes: message.Cost(&s.Message)}, promised); err != nil {
+	if err := d.Store(stock.Size{Messages: 1, Bytes: message.Cost(s.inner())}, promised); err != nil {
 		return 0, err
 	}
 	t.addScheduled(s, t.depot.After(plan.Delay))
@@ -100,7 +100,7 @@ func (t *Table) dropScheduled(s *scheduled) {
 	s.node.Unlink()
 	s.of.Scheduled--
 	t.Counts.Scheduled--
-	s.of.Account.Add(-message.Cost(&s.Message))
+	s.of.Account.Add(-message.Cost(s.inner()))
 }
 
 // deliverScheduled delivers some of the messages whose time has come.
@@ -110,14 +110,14 @@ func (t *Table) deliverScheduled() {
 		if !ok {
 			return
 		}
-		t.depot.Spend(150 + message.Effort(&s.Message))
+		t.depot.Spend(150 + message.Effort(s.inner()))
 		d, m := s.of, s.Message
 		if m.Expires > 0 {
 			m.Expires = t.depot.After(m.Expires)
 		}
 		// The last delivery takes over the schedule's room, and those before it have none.
 		// The first may pass the destination's limits, but not the broker's.
-		promised := s.repeat == 0 || !s.repeated && int64(message.Cost(&m)) <= t.depot.Unused()
+		promised := s.repeat == 0 || !s.repeated && int64(message.Cost(m.inner())) <= t.depot.Unused()
 		if s.repeat > 0 {
 			m.Data = bytes.Clone(m.Data)
 			s.repeat, s.repeated = s.repeat-1, true

@@ -121,7 +121,7 @@ func (t *Table) Join(j Join) (*Audience, Backlog, *limits.Error) {
 	}
 	b := Backlog{Gap: found.Gap}
 	for _, page := range found.Pages {
-		b.Pages = append(b.Pages, Page(page))
+		b.Pages = append(b.Pages, Page{outward(page.Messages), page.Release})
 	}
 	return a, b, nil
 }

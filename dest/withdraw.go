@@ -1,6 +1,9 @@
 package dest
 
-import "xtomp/dest/internal/queue"
+import (
+	"xtomp/dest/internal/message"
+	"xtomp/dest/internal/queue"
+)
 
 // A Withdrawal is messages that have been set aside while copies of them are
 // published elsewhere. They count as unacknowledged until [Table.Settle].
@@ -20,8 +23,8 @@ func (t *Table) Withdraw(name string, most int) *Withdrawal {
 		return nil
 	}
 	w, bytes := new(Withdrawal), 0
-	more := func(m *Message) bool {
-		w.Messages, bytes = append(w.Messages, *m), bytes+len(m.Data)
+	more := func(m *message.Message) bool {
+		w.Messages, bytes = append(w.Messages, Message(*m)), bytes+len(m.Data)
 		return len(w.Messages) < most && bytes < mostBytes
 	}
 	for p := range d.allPartitions {

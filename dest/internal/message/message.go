@@ -1,8 +1,5 @@
 // Package message has the form in which destinations keep and pass on a
-// message. It is below all of them, and package dest exports its [Message].
-//
-// What only the table needs is a function and not a method, so that it does not
-// become part of that package's API.
+// message. It is below all of them.
 package message
 
 import (
@@ -14,24 +11,13 @@ import (
 	"xtomp/frame"
 )
 
-// A Message is the part of a MESSAGE frame that is the same for every
-// subscriber, encoded once.
+// A Message has the fields of dest.Message, where they are described.
 type Message struct {
-	// ID is the message-id, given by dest.Number.
-	ID uint64
-	// Data is the wire form in STOMP 1.2, from the message-id header through
-	// the NUL. It never changes once the message has its ID.
-	Data []byte
-	// Expires is when a stored copy is no longer worth delivering, or [Fleeting].
-	Expires time.Duration
-	// Deliveries counts the times a queue has given it out, this one included.
-	Deliveries int32
-	// Dead marks a dead letter, which is not passed on a second time.
-	Dead bool
-	// Grouped makes a queue obey its JMSXGroupID and JMSXGroupSeq headers.
-	Grouped bool
-	// Scheduled says that it has the header of a dest.Schedule.
-	Scheduled bool
+	ID                       uint64
+	Data                     []byte
+	Expires                  time.Duration
+	Deliveries               int32
+	Dead, Grouped, Scheduled bool
 }
 
 // Fleeting is the expiry of a message that is only for a consumer who is waiting
@@ -48,9 +34,6 @@ const (
 	Exhausted  Reason = "max-deliveries"
 	Overflowed Reason = "maxlen"
 )
-
-// Frame decodes the message. The result shares no memory with it.
-func (m *Message) Frame() *frame.Frame { return Decode(m).Clone() }
 
 // Decode returns a frame that points into the message's Data.
 func Decode(m *Message) *frame.Frame {
