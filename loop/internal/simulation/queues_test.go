@@ -174,7 +174,8 @@ func (s *subscription) checkGroup(m *message) {
 		return
 	}
 	for _, other := range s.c.w.subs {
-		if other != s && other.name == s.name && other.alive() && slices.ContainsFunc(other.got, func(d *delivery) bool { return d.m.group == m.group }) {
+		if other != s && other.name == s.name && other.alive() && !other.c.socket.closing() &&
+			slices.ContainsFunc(other.got, func(d *delivery) bool { return d.m.group == m.group }) {
 			s.c.w.handovers = append(s.c.w.handovers, handover{m, other, s})
 		}
 	}

@@ -169,3 +169,10 @@ func (s *socket) String() string       { return "client " + strconv.Itoa(s.clien
 func (s *socket) Unread() int { return s.sent - s.received }
 
 func (s *socket) LimitUnsent(int) {}
+
+// closing reports whether the broker has begun to end the connection. Its
+// subscriptions end before anybody is told why.
+func (s *socket) closing() bool {
+	status, _ := s.host.d.Connection(s.conn.Session())
+	return status.Closing
+}
