@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -82,6 +83,26 @@ func (w *world) copyToFeeds(m *message) {
 	}
 }
 
+// checkDrops checks that a queue that is empty has owned up to what it lost. Only
+// what it lost after the last message that it delivered may have gone unreported.
+func (f *feed) checkDrops() {
+	copies := slices.SortedFunc(maps.Values(f.copies), func(a, b *message) int { return b.at - a.at })
+	lost, reported, followed := 0, 0, false
+	for _, m := range copies {
+		if followed && !m.optional && !m.gone() {
+			lost++
+		}
+		most := 0 // a redelivery repeats the count
+		for _, d := range m.deliveries {
+			most, followed = max(most, d.dropped), true
+		}
+		reported += most
+	}
+	if s := f.subs[0]; reported < lost {
+		s.c.failf("made a queue for %q that lost %d messages, and reported %d", s.id, lost, reported)
+	}
+}
+
 // emptyFeeds takes all that the durable queues have, and removes them.
 func (w *world) emptyFeeds() {
 	for _, f := range w.feeds {
@@ -100,5 +121,6 @@ func (w *world) emptyFeeds() {
 		c.ask(newFrame(frame.Unsubscribe, append([]string{"id", s.id}, f.headers...)...), true).sub = s
 		c.disconnect()
 		w.rest(time.Minute)
+		f.checkDrops()
 	}
 }

@@ -125,6 +125,7 @@ type delivery struct {
 	id, at   int
 	end      int // it lies within so much of its client's output
 	count    int
+	dropped  int
 	retained bool
 	answer   *request
 }
@@ -256,9 +257,9 @@ func (c *client) gotMessage(f *frame.Frame) {
 
 	d := &delivery{
 		m: m, sub: s, id: numberIn(f, "message-id"), at: w.tick(), end: c.socket.written,
-		count: max(1, numberIn(f, "delivery-count")), retained: header(f, "retained") == "true",
+		count: max(1, numberIn(f, "delivery-count")), dropped: numberIn(f, "dropped"), retained: header(f, "retained") == "true",
 	}
-	dropped, gap := numberIn(f, "dropped"), header(f, "gap") == "true"
+	gap := header(f, "gap") == "true"
 	switch {
 	case s == nil && id == replyQueue, s != nil && s.name == replyQueue && !s.over:
 		c.gotReply(d)
@@ -269,12 +270,12 @@ func (c *client) gotMessage(f *frame.Frame) {
 	case (d.count > 1) != (header(f, "redelivered") == "true"):
 		c.failf("got %v with only one of redelivered and delivery-count", m)
 	case m.queued():
-		s.gotFromQueue(d, dropped)
+		s.gotFromQueue(d)
 	default:
 		s.checkGap(d, gap)
 		s.gotValue(d)
 		if !d.retained && !s.conflated() {
-			s.gotFromTopic(m, dropped, gap)
+			s.gotFromTopic(m, d.dropped, gap)
 		}
 	}
 	m.deliveries = append(m.deliveries, d)

@@ -14,10 +14,10 @@ func (s *subscription) answerable() (n int) {
 	return n
 }
 
-func (s *subscription) gotFromQueue(d *delivery, dropped int) {
+func (s *subscription) gotFromQueue(d *delivery) {
 	c, m := s.c, d.m
-	if dropped > 0 && (m.feed == nil || !c.w.mayDiscard(m)) {
-		c.failf("got %v with dropped:%d, from a queue that drops nothing", m, dropped)
+	if d.dropped > 0 && (m.feed == nil || !c.w.mayDiscard(m)) {
+		c.failf("got %v with dropped:%d, from a queue that drops nothing", m, d.dropped)
 	}
 	if slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count == d.count }) {
 		c.failf("got %v again, with nothing to mark it as a new delivery", m)

@@ -108,6 +108,9 @@ func (w *world) calm() {
 		if s.alive() {
 			s.checkCaughtUp()
 			s.checkMembers()
+			if s.feed != nil {
+				s.feed.checkDrops()
+			}
 		}
 	}
 	for _, c := range w.clients {
