@@ -80,6 +80,22 @@ func TestAFullSubscriptionQueueLosesItsOldestAndSaysSo(t *testing.T) {
 		send h                    -> Y:h,dropped=1`).end()
 }
 
+func TestADropCountIsCarriedOnUntilItIsWhollyWritten(t *testing.T) {
+	const start = `
+		show dropped
+		declare to=sub feed=d
+		send a b
+		`
+	newBroker(t, dest.Rule{MaxMessages: 1}).play(start + `consume X to=sub ack=each stalled=yes -> X:b,dropped=1
+		cancel X partial=yes
+		send c
+		consume Y to=sub -> Y:c,dropped=2`).end()
+	newBroker(t, dest.Rule{MaxMessages: 1}).play(start + `consume X to=sub ack=each -> X:b,dropped=1
+		cancel X
+		send c
+		consume Y to=sub -> Y:c,dropped=1`).end()
+}
+
 func TestASubscriptionQueueDoesNotGrowPastTheBudget(t *testing.T) {
 	s := newBroker(t, topic).play(`
 		declare to=sub feed=d

@@ -21,7 +21,7 @@ type entry struct {
 	arrived turn.Stamp
 	rank    int16 // its priority, less the usual one
 	nacks   uint8
-	reports bool // it has been given a dropped header
+	report  report
 }
 
 type queued = list.Node[entry]
@@ -132,7 +132,7 @@ func (en *Engine) complete(n *queued) {
 // abandon gives up on a message.
 func (en *Engine) abandon(n *queued, why message.Reason) {
 	e := &n.Value
-	if e.reports && e.holder == nil && e.Deliveries == 0 {
+	if e.report == unseenReport {
 		e.queue.shared.Unreported += reported(&e.Message)
 	}
 	e.queue.stock.Owner.GiveUp(&e.Message, why)

@@ -16,12 +16,15 @@ type Stored struct {
 }
 
 func (e *entry) stored() Stored {
-	return Stored{e.Message, e.queue.engine.Since(e.arrived), e.reports}
+	return Stored{e.Message, e.queue.engine.Since(e.arrived), e.report != noReport}
 }
 
 // Restore puts at the back a message that has been paid for, and counted in the depth.
 func (q *Queue) Restore(s *Stored) {
-	q.insert(&s.Message, 0, q.engine.Stamp(s.Age)).Value.reports = s.Reports
+	n := q.insert(&s.Message, 0, q.engine.Stamp(s.Age))
+	if s.Reports {
+		n.Value.report = unseenReport
+	}
 }
 
 // Held yields the messages that consumers hold, with the hosts of their queues, as

@@ -47,16 +47,26 @@ func (s *Shared) countDropped() {
 	}
 }
 
+// A report is the state of a message's dropped header. If the queue gives up on a
+// message whose report no consumer is known to have seen, the next one takes over its count.
+type report uint8
+
+const (
+	noReport report = iota
+	unseenReport
+	seenReport
+)
+
 // report puts the number of dropped messages in the next one to be delivered. It
 // stays there, so the count is not lost if that delivery never reaches a socket.
 func (q *Queue) report(e *entry) {
 	was, count := message.Cost(&e.Message), q.shared.Unreported
-	if e.reports {
+	if e.report != noReport {
 		before := reported(&e.Message)
 		e.Data = bytes.Replace(e.Data, []byte(droppedLine(before)), nil, 1)
 		count += before
 	}
-	e.Data, e.reports = message.WithLine(&e.Message, droppedLine(count)), true
+	e.Data, e.report = message.WithLine(&e.Message, droppedLine(count)), unseenReport
 	q.stock.Account.Add(message.Cost(&e.Message) - was)
 	q.shared.Unreported = 0
 }

@@ -222,7 +222,11 @@ func (en *Engine) judge(s *settlement, n *queued) {
 		return
 	}
 	s.pause(e.queue)
-	delivered := s.verdict != reclaim || started || e.before(s.written)
+	seen := s.verdict != reclaim || e.before(s.written)
+	if seen && e.report == unseenReport {
+		e.report = seenReport
+	}
+	delivered := seen || started
 	if !delivered {
 		e.Deliveries--
 	}
