@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"xtomp/internal/stomptest"
 	"xtomp/loop/internal/dispatch"
+	"xtomp/loop/internal/route"
 )
 
 // A valve is a socket that takes only as much as it has been given room for.
@@ -91,6 +93,26 @@ func TestConflatedReadersEndOnTheNewestInOrder(t *testing.T) {
 					t.Fatalf("seed %d: reader %d ended on %d for key %s, not %d", seed, i, got[key], key, n)
 				}
 			}
+		}
+	}
+}
+
+func TestAReaderThatKeepsUpSkipsNothingAtAReloadOrItsEnd(t *testing.T) {
+	const sends = "SEND\ndestination:/topic/a\n\n1\x00SEND\ndestination:/topic/a\n\n2\x00"
+	for name, interrupt := range map[string]func(*rig, *valve){
+		"reload": func(r *rig, _ *valve) {
+			settings := route.NewSettings(stomptest.Config(t, conflated))
+			r.loop.Post(func(d *dispatch.Dispatcher) { d.Configure(settings, func() {}) })
+		},
+		"end": func(_ *rig, v *valve) { v.conn.Received([]byte("DISCONNECT\n\n\x00")) },
+	} {
+		r := newRigWith(t, conflated)
+		reader := r.valve("SUBSCRIBE\nid:0\ndestination:/topic/a\n\n\x00")
+		reader.room = 1 << 20
+		reader.conn.Received([]byte(sends))
+		interrupt(r, reader)
+		if r.settle(); fmt.Sprint(reader.bodies()) != "[1 2]" {
+			t.Errorf("%s: got %v", name, reader.bodies())
 		}
 	}
 }

@@ -14,7 +14,8 @@ import (
 // conflation is the state of a connection that has had conflatable messages.
 type conflation struct {
 	behind []straggler
-	pushed bool // its output may have some
+	pushed bool   // its output may have some
+	sealed uint64 // runs up to this serial are not taken back
 }
 
 // A straggler is a subscription that has fallen behind.
@@ -80,12 +81,12 @@ func (o *Outlet) tendConflation() {
 // takeBack puts the conflatable messages of an output in their stores, if it can.
 func (o *Outlet) takeBack(state *conflation) {
 	if state.pushed {
-		state.pushed = !o.TakeBack(o.loop.meter, state.fell)
+		state.pushed = !o.TakeBack(state.sealed, o.loop.meter, state.fell)
 	}
 }
 
 // pushLatest gives the connection's stragglers what is due to them, or all that
-// there is. Its output must have no conflatable message that is not begun.
+// there is. Its output must have no message that could still be taken back.
 func (o *Outlet) pushLatest(state *conflation, all bool) {
 	state.behind = slices.DeleteFunc(state.behind, func(s straggler) bool {
 		o.loop.meter.Spend(5)
@@ -103,12 +104,11 @@ func (o *Outlet) pushLatest(state *conflation, all bool) {
 
 // EndConflation pushes the newest messages now, full socket or not. What follows
 // may be a close, or messages that a reload has made plain, which must not pass them.
+// What is in the output stays there, so a reader that has kept up skips nothing.
 func (o *Outlet) EndConflation() {
 	if state := o.conflation(); state != nil {
-		o.takeBack(state)
-		if !state.pushed {
-			o.pushLatest(state, true)
-		}
+		state.sealed, state.pushed = o.loop.serial, false
+		o.pushLatest(state, true)
 	}
 }
 
@@ -128,7 +128,9 @@ func (o *Outlet) Conflated() int {
 	largest, shares := 0, 0
 	if state := o.conflation(); state != nil {
 		for _, s := range state.behind {
-			largest, shares = max(largest, s.latest.Bytes()), shares+s.latest.Share()
+			if s.latest.Behind(s.sub) {
+				largest, shares = max(largest, s.latest.Bytes()), shares+s.latest.Share()
+			}
 		}
 	}
 	return max(largest, shares)

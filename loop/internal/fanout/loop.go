@@ -44,6 +44,7 @@ type Loop struct {
 	intervals  timers.Heap[*audience]
 	writer     output.Writer
 	dropped    uint64
+	serial     uint64 // of the last conflatable run
 	scratch    []byte
 	lastPrefix string
 }

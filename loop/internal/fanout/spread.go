@@ -89,6 +89,8 @@ func (l *Loop) beginCast(job *fanOut, cast *mail.Cast, a *audience) {
 			a.latest = output.NewLatest(l.memory)
 		}
 		a.latest.Begin(r, cast.Topic, cast.Route.LastValueHeader, job.way == later, l.meter)
+		l.serial++
+		r.Origin.Serial = l.serial
 	}
 }
 

@@ -22,6 +22,8 @@ type Origin struct {
 	// Topic and the value of Header tell which messages replace each other.
 	Topic  []byte
 	Header string
+	// Serial rises from run to run, across all audiences of a loop.
+	Serial uint64
 }
 
 // Latest is the newest message for each key, for the subscribers of one audience
@@ -34,6 +36,8 @@ type Latest struct {
 	next    uint64 // the number of the audience's next message
 	held    uint64 // how many of the last ones are not to go out yet
 	current *Run   // the one that is being fanned out
+	// caughtUp have had all that there is, and stay behind only until that run ends.
+	caughtUp []*Subscription
 
 	cursors map[*Subscription]uint64 // the first message that each has not had
 	lowest  uint64                   // no cursor is lower
@@ -109,7 +113,14 @@ func (l *Latest) Begin(r *Run, topic []byte, header string, held bool, m *work.M
 }
 
 // End follows the last subscriber of the run that was begun.
-func (l *Latest) End() { l.current = nil }
+func (l *Latest) End() {
+	for _, s := range l.caughtUp {
+		if l.cursors[s] == l.next {
+			l.Leave(s)
+		}
+	}
+	l.current, l.caughtUp = nil, nil
+}
 
 // Release makes all messages so far due.
 func (l *Latest) Release() { l.held = 0 }
@@ -222,8 +233,11 @@ func (l *Latest) CatchUp(s *Subscription, all bool, now time.Duration, m *work.M
 	shot.others++
 	l.cursors[s] = shot.to
 	r := shot.run
-	// In the middle of a fan-out it may yet be offered the run that it has just had.
-	if shot.to == l.next && l.current == nil {
+	switch {
+	case shot.to < l.next:
+	case l.current != nil: // it may yet be offered the run that it has just had
+		l.caughtUp = append(l.caughtUp, s)
+	default:
 		l.Leave(s)
 	}
 	return r
@@ -256,10 +270,10 @@ func (l *Latest) forgetSnapshot() {
 	}
 }
 
-// TakeBack takes the conflatable messages that are not begun out of a queue, and
-// has their subscribers fall behind. It calls fell for each that was not behind
-// already. It reports false, and does nothing, if the queue is too long for one step.
-func (q *Queue) TakeBack(m *work.Meter, fell func(*Subscription, *Latest)) bool {
+// TakeBack takes the conflatable messages that are not begun, and whose serial is above
+// sealed, out of a queue, and has their subscribers fall behind. It calls fell for each that
+// was not behind already. It reports false, and does nothing, if the queue is too long for one step.
+func (q *Queue) TakeBack(sealed uint64, m *work.Meter, fell func(*Subscription, *Latest)) bool {
 	if q.back != nil {
 		return false
 	}
@@ -270,7 +284,7 @@ func (q *Queue) TakeBack(m *work.Meter, fell func(*Subscription, *Latest)) bool 
 		if i == 0 && q.offset > 0 {
 			keep++
 		}
-		if origin := e.run.Origin; origin != nil && keep < e.to {
+		if origin := e.run.Origin; origin != nil && origin.Serial > sealed && keep < e.to {
 			if !origin.Latest.Behind(e.sub) {
 				fell(e.sub, origin.Latest)
 			}
