@@ -1,9 +1,11 @@
 package shared
 
 import (
+	"maps"
 	"slices"
 	"sync/atomic"
 
+	"xtomp/dest"
 	"xtomp/internal/memory"
 	"xtomp/internal/uplink"
 	"xtomp/limits"
@@ -154,7 +156,8 @@ func (s *Owner) Gap(topic string) { s.post(func() { s.flag(topic) }) }
 func (s *Owner) flag(topic string) {
 	s.lostAt = s.MessageIDs.Load()
 	if topic == "" {
-		for a := range s.audiences {
+		// Loops are told in their order, and not the map's, so that a simulated run can be replayed.
+		for _, a := range slices.SortedFunc(maps.Keys(s.audiences), func(a, b *dest.Audience) int { return a.Place - b.Place }) {
 			s.Tell(a.Place, mail.Gap{Audience: a})
 		}
 		return
