@@ -264,10 +264,11 @@ func (c *client) orderly() bool {
 func (c *client) checkEnd() {
 	s := c.socket
 	heardAll := s.shut && !s.reset && !c.abandoned
+	stalled := s.wasFull || s.armed // with rate limits, the calm is long enough for such a client to time out
 	switch p := &c.w.plan; {
 	case !s.closed:
 		c.failf("was never closed")
-	case !s.shut && !s.reset && !p.tight && !p.impatient && !c.abandoned && (!p.rated || !s.wasFull):
+	case !s.shut && !s.reset && !p.tight && !p.impatient && !c.abandoned && (!p.rated || !stalled):
 		c.failf("was closed before its output was written")
 	case heardAll && !c.wire.whole():
 		c.failf("got output that ends in the middle of a frame")

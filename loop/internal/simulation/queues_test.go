@@ -22,7 +22,7 @@ func (s *subscription) gotFromQueue(d *delivery) {
 	if slices.ContainsFunc(m.deliveries, func(other *delivery) bool { return other.count == d.count }) {
 		c.failf("got %v again, with nothing to mark it as a new delivery", m)
 	}
-	if d.count > 3 && has(m.to, "max_deliveries 3") {
+	if d.count > 3 && has(m.to, "max_deliveries 3") && !d.followsStop() {
 		c.failf("got %v more often than max_deliveries", m)
 	}
 	s.checkGroup(m)
@@ -34,6 +34,17 @@ func (s *subscription) gotFromQueue(d *delivery) {
 	if s.unanswered = append(s.unanswered, d); len(s.unanswered) > s.prefetch {
 		c.failf("holds more on %q than its prefetch of %d", s.id, s.prefetch)
 	}
+}
+
+// followsStop reports whether this is the one delivery more that a message gets
+// if the broker stopped while a consumer had it for what would have been the last time.
+func (d *delivery) followsStop() bool {
+	since := d.m.at // if the delivery before was only partly written
+	if last := d.previous(); last != nil {
+		since = last.at
+	}
+	started := d.sub.c.w.started
+	return d.count == 4 && since < started && started < d.at
 }
 
 // bury checks a dead letter, and returns its record.

@@ -79,7 +79,6 @@ func (w *world) living() []*client {
 
 func (w *world) reload() {
 	w.tell("reload")
-	w.reloaded = w.tick()
 	settings := route.NewSettings(w.plan.config(w.plan.maxPending/pick(w, 1, 2), w.oneIn(2)))
 	for _, h := range w.hosts {
 		h.d.Post(func(d *dispatch.Dispatcher) { d.Configure(settings, func() {}) })

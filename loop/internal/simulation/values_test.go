@@ -24,9 +24,7 @@ func (w *world) successor(m *message) *message {
 
 // conflated reports whether the subscription has had cause to skip messages.
 func (s *subscription) conflated() bool {
-	c, w := s.c, s.c.w
-	ending := !c.alive() || len(c.excuses) > 0 || w.stopping || w.reloaded > w.started // these conflate what is not yet written
-	return has(s.name, "conflate") && (c.socket.wasFull || has(s.name, "batch_interval") || ending)
+	return has(s.name, "conflate") && (s.c.socket.wasFull || has(s.name, "batch_interval"))
 }
 
 // gotValue checks that a value never goes backwards, that the retained ones come

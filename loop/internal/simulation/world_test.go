@@ -30,8 +30,7 @@ type world struct {
 	ready   []*event
 
 	stormy      bool // clients act, and the network misbehaves
-	reloaded    int  // when the last reload was
-	started     int  // when the present broker did
+	started     int  // when the present broker started
 	compressing bool // some client has asked for that
 	stopping    bool
 	audit       func(*world, *dest.Message)
