@@ -69,7 +69,6 @@ func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {
 		Connection: c.Connection, Ack: queue.AckMode(c.Ack), Prefetch: c.Prefetch, Window: &c.Window, Selector: c.Selector,
 		NoLocal: c.NoLocal, NackOne: c.NackOne, Exclusive: c.Exclusive, Browse: c.Browse, Pattern: c.Pattern,
 	}
-	c.state.Screen = t.screen(name, c)
 	if c.Pattern {
 		return t.consumePattern(name, c)
 	}
@@ -84,6 +83,7 @@ func (t *Table) Consume(name, filter string, c *Consumer) (err *limits.Error) {
 		return err
 	}
 	var p *partition
+	c.state.Screen = t.screen(d, c)
 	if err = t.mayConsume(d, c); err == nil {
 		p, err = t.addSubscriber(d, filter)
 	}
@@ -106,7 +106,7 @@ func (t *Table) mayConsume(d *destination, c *Consumer) *limits.Error {
 	if d.declared == nil {
 		return nil
 	}
-	return cmp.Or(d.checkLock(c.Connection), d.checkUser(c.User), t.checkFeeds(d, c.Viewer, c.feed()))
+	return cmp.Or(d.checkLock(c.Connection), d.checkUser(c.User), t.checkFeeds(d, c.Viewer, c.state.Screen != nil))
 }
 
 // Recheck gives a consumer a new viewer, and says why it may no longer consume, if so.
@@ -120,7 +120,11 @@ func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
 			t.reseatAll()
 		}
 	case c.at != nil:
-		return t.mayConsume(c.at, c)
+		t.handOver(c.at, nil)
+		if err := t.mayConsume(c.at, c); err != nil {
+			return err
+		}
+		c.state.Rescreen()
 	}
 	return nil
 }
@@ -156,6 +160,9 @@ func (t *Table) Withhold(c *Consumer, id uint64) { t.queues.Withhold(&c.state, i
 // [Table.Written] or a second Cancel says how that went.
 func (t *Table) Cancel(c *Consumer, partial, finishing bool) {
 	t.start()
+	if c.at != nil && !c.state.Cancelled() {
+		t.handOver(c.at, c.Viewer)
+	}
 	var returned func()
 	if c.watch != nil && !c.state.Cancelled() {
 		// It keeps its seats until then, so that its groups and its claim to be

@@ -91,7 +91,7 @@ func (t *Table) declare(want *Declaration) (d *destination, err *limits.Error) {
 			if d.subscribers > 0 {
 				return nil, limits.Blocked.Errorf("%q has subscribers with another selector", d.Name)
 			}
-			if err := t.checkFeeds(d, want.Feed.Viewer, want.Feed); err != nil && !d.declared.Private {
+			if err := t.checkFeeds(d, want.Feed.Viewer, false); err != nil && !d.declared.Private {
 				return nil, err
 			}
 			t.deleteQueue(d)

@@ -256,9 +256,12 @@ func TestViewersShareAPatternOnlyIfNoneWouldSeeTooMuch(t *testing.T) {
 		send b c to=secret                   -> A:b B:c`).end()
 }
 
-func TestViewersShareAFilterThatEachHasAskedFor(t *testing.T) {
+func TestViewersShareAFilterThatEachMayRead(t *testing.T) {
 	s := newBroker(t, dest.Rule{FilterHeader: "k"})
-	s.table.MayRead = func(any, string) bool { return true }
+	s.table.MayRead = func(viewer any, _ string) bool {
+		j := viewer.(dest.Join)
+		return (j.Viewer == "cy") == (j.Filter == "2")
+	}
 	s.play(`
 		consume A to=q feed=d filter=1 viewer=ann
 		consume B to=q feed=d filter=1 viewer=bob

@@ -163,9 +163,11 @@ func (t *Table) unlist(d *destination) {
 	}
 }
 
+func (d *destination) isAttended() bool { return d.subscribers > 0 || d.only.queue.IsWatched() }
+
 func (t *Table) restartIdle(d *destination) {
 	var due time.Duration
-	if r := d.rule; r.IdleExpiry > 0 && r.Queue && (r.Template || d.declared != nil) && d.subscribers == 0 && !d.Gone {
+	if r := d.rule; r.IdleExpiry > 0 && r.Queue && (r.Template || d.declared != nil) && !d.isAttended() && !d.Gone {
 		due = t.depot.After(r.IdleExpiry)
 	}
 	if d.idle == nil {
@@ -180,6 +182,9 @@ func (t *Table) restartIdle(d *destination) {
 // deleteIdle takes several turns over a deep queue. A use in between saves what
 // is left, unless the queue was declared: that goes as a whole.
 func (t *Table) deleteIdle(d *destination) {
+	if t.refresh(d); d.isAttended() { // by a pattern's consumer that has only just come
+		return
+	}
 	if d.declared != nil {
 		t.deleteQueue(d)
 		return

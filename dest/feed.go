@@ -7,6 +7,7 @@ import (
 	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/selection"
 	"xtomp/internal/fifo"
+	"xtomp/internal/names"
 	"xtomp/internal/selector"
 	"xtomp/internal/work"
 	"xtomp/limits"
@@ -31,8 +32,9 @@ type Feed struct {
 
 type feed struct {
 	Feed
-	queue    *destination
-	audience *Audience
+	queue      *destination
+	audience   *Audience
+	connection uint64 // that last declared it
 }
 
 // mostFeeds bounds the feeds of one queue.
@@ -40,8 +42,12 @@ const mostFeeds = 1024
 
 func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) }
 
-func (f *Feed) join() *Join {
-	return &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
+func (f *feed) join() *Join {
+	j := &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
+	if f.NoLocal {
+		j.Except = f.connection
+	}
+	return j
 }
 
 // find returns the index of the feed that brings the same messages, or -1.
@@ -56,29 +62,18 @@ func (have *declared) isReplacedBy(want *Feed) bool {
 	return have.find(want) < 0 && (have.Sole || slices.ContainsFunc(have.feeds, func(f *feed) bool { return f.Topic == want.Topic && f.Filter == want.Filter }))
 }
 
-// bindFeed binds a queue to a topic, in place of an equal feed, whose viewer and connection may be past.
-func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
-	if d.rule.FilterHeader != "" {
+// bindFeed binds a queue to one more topic.
+func (t *Table) bindFeed(d *destination, want *Declaration) (err *limits.Error) {
+	have, f := d.declared, &feed{Feed: *want.Feed, queue: d, connection: want.Connection}
+	switch {
+	case d.rule.FilterHeader != "":
 		return limits.Syntax.Errorf("%q has a filter, so no topic can feed it", d.Name)
-	}
-	have, f := d.declared, &feed{Feed: *want.Feed, queue: d}
-	i := have.find(&f.Feed)
-	if i < 0 && len(have.feeds) >= mostFeeds {
+	case len(have.feeds) >= mostFeeds:
 		return limits.SubscriptionsFull.Errorf("%q has the %d feeds that one queue may have", d.Name, mostFeeds)
-	}
-	if i < 0 && !d.Account.StoreFor(d.Account.Held(), f.cost()) {
+	case !d.Account.StoreFor(d.Account.Held(), f.cost()):
 		return t.depot.NoMemory()
 	}
-	if i >= 0 {
-		t.Leave(have.feeds[i].audience)
-		have.feeds = slices.Delete(have.feeds, i, i+1)
-	}
-	j := f.join()
-	if f.NoLocal {
-		j.Except = want.Connection
-	}
-	var err *limits.Error
-	if f.audience, err = t.join(j, f); err != nil {
+	if f.audience, err = t.join(f.join(), f); err != nil {
 		d.Account.Add(-f.cost())
 		return err
 	}
@@ -88,44 +83,91 @@ func (t *Table) bindFeed(d *destination, want *Declaration) *limits.Error {
 	return nil
 }
 
+// rebind has a feed go by another viewer's rights. It keeps its place at the topic, so nothing can refuse it.
+func (t *Table) rebind(f *feed, viewer any) {
+	old := f.audience
+	f.Viewer, f.queue.watched = viewer, 0
+	if f.Pattern {
+		f.audience, _ = t.join(f.join(), f)
+		t.Leave(old)
+		return
+	}
+	f.audience = t.bind(&old.partition.bindings, f.join(), f)
+	f.audience.partition = old.partition
+	t.unbind(&old.partition.bindings, old)
+}
+
 // addFeed is bindFeed for a client. It keeps a shared queue from being a way round the
 // access rules: the newcomer must be allowed its feeds, and its consumers the new one.
 func (t *Table) addFeed(d *destination, want *Declaration) *limits.Error {
-	f, i := want.Feed, d.declared.find(want.Feed)
-	if err := t.checkFeeds(d, f.Viewer, f); err != nil {
+	have, f := d.declared, want.Feed
+	if err := t.checkFeeds(d, f.Viewer, have.Private); err != nil {
 		return err
 	}
-	if i >= 0 && !f.NoLocal && !t.replacesViewer(f, d.declared.feeds[i]) {
+	i := have.find(f)
+	if i >= 0 && !f.NoLocal && !t.replacesViewer(f, have.feeds[i]) {
 		return nil
 	}
 	for seated := range d.only.queue.Consumers {
-		if c := seated.Owner.(*Consumer); !c.Pattern && !t.mayBeFed(d, f, c.Viewer, c.feed()) {
+		if c := seated.Owner.(*Consumer); !c.Pattern && !t.mayBeFed(f, c.Viewer, seated.Screen != nil) {
 			return limits.Blocked.Errorf("%q has a consumer who may not read %q", d.Name, f.Topic)
 		}
 	}
+	if i >= 0 {
+		have.feeds[i].connection = want.Connection
+		t.rebind(have.feeds[i], f.Viewer)
+		return nil
+	}
 	err := t.bindFeed(d, want)
-	if err == nil && i < 0 {
-		t.feedValues(d.declared.feeds[len(d.declared.feeds)-1])
+	if err == nil {
+		t.feedValues(have.feeds[len(have.feeds)-1])
 	}
 	return err
 }
 
 // replacesViewer reports whether a feed is to show its queue what a newcomer may
-// read: if that could be more than before, or if the queue's owner has come back.
+// read: if that could be more than before, or if nobody else is attached.
 func (t *Table) replacesViewer(f *Feed, old *feed) bool {
-	returned := old.queue.declared.Private && old.queue.subscribers == 0
-	return f.Viewer != old.Viewer && (returned || !t.mayRead(old.Viewer, old.Topic))
+	return f.Viewer != old.Viewer && (old.queue.subscribers == 0 || !t.mayReadAll(old.Viewer, f))
+}
+
+// handOver passes the feeds of a viewer who is leaving, or who may no longer read all
+// that they bring, to a consumer who may, and who would otherwise silently miss messages.
+// It must have asked for the feed, since addFeed then checked the others against its rights.
+func (t *Table) handOver(d *destination, leaving any) {
+	if d.declared == nil {
+		return
+	}
+	for _, f := range d.declared.feeds {
+		if f.Viewer == nil || f.Viewer != leaving && t.mayReadAll(f.Viewer, &f.Feed) {
+			continue
+		}
+		for seated := range d.only.queue.Consumers {
+			t.depot.Spend(1)
+			if c := seated.Owner.(*Consumer); c.Viewer != f.Viewer && c.askedFor(f) && t.mayReadAll(c.Viewer, &f.Feed) {
+				t.rebind(f, c.Viewer)
+				break
+			}
+		}
+	}
+}
+
+func (c *Consumer) askedFor(f *feed) bool {
+	return c.Declaration != nil && c.Declaration.Feed != nil && c.Declaration.Feed.Topic == f.Topic
 }
 
 // screen returns the check of a consumer's right to each message of a queue, or nil if it
 // needs none. A user may attach to its own queue with fewer rights than the queue's pattern had.
-func (t *Table) screen(queue string, c *Consumer) func(*message.Message) bool {
-	if c.Viewer == nil || c.feed() == nil || !c.feed().Pattern || !c.Declaration.Private {
+func (t *Table) screen(d *destination, c *Consumer) func(*message.Message) bool {
+	have := d.declared
+	if c.Viewer == nil || have == nil || !have.Private || !slices.ContainsFunc(have.feeds, func(f *feed) bool { return f.Pattern }) {
 		return nil
 	}
 	return func(m *message.Message) bool {
 		name, _ := m.Header("destination")
-		return string(name) == queue || t.mayRead(c.Viewer, string(name))
+		topic := names.Escape(string(name), names.Wildcards) // a message shows these as its sender wrote them
+		return topic == d.Name || t.mayRead(c.Viewer, topic) ||
+			slices.ContainsFunc(have.feeds, func(f *feed) bool { return f.Topic == topic }) // checkFeeds has judged its filter value
 	}
 }
 
@@ -133,35 +175,31 @@ func (t *Table) screen(queue string, c *Consumer) func(*message.Message) bool {
 // may not once the right to a topic that feeds it is gone. A pattern is checked on the way in.
 func (t *Table) mayDivert(d *destination) bool {
 	return d.declared == nil || d.declared.Arguments.DeadLetter == "" ||
-		!slices.ContainsFunc(d.declared.feeds, func(f *feed) bool { return !f.Pattern && f.Viewer != nil && !t.mayRead(f.Viewer, f.Topic) })
+		!slices.ContainsFunc(d.declared.feeds, func(f *feed) bool { return !f.Pattern && !t.mayReadAll(f.Viewer, &f.Feed) })
 }
 
-// feed returns the feed that the consumer asked for, or nil.
-func (c *Consumer) feed() *Feed {
-	if c.Declaration == nil {
-		return nil
-	}
-	return c.Declaration.Feed
-}
-
-func (t *Table) checkFeeds(d *destination, viewer any, asked *Feed) *limits.Error {
+func (t *Table) checkFeeds(d *destination, viewer any, screened bool) *limits.Error {
 	for _, f := range d.declared.feeds {
-		if !t.mayBeFed(d, &f.Feed, viewer, asked) {
+		if !t.mayBeFed(&f.Feed, viewer, screened) {
 			return limits.Blocked.Errorf("%q has messages from %q, which this client may not read", d.Name, f.Topic)
 		}
 	}
 	return nil
 }
 
-// mayBeFed reports whether a viewer may have what a feed brings. The table cannot
-// judge the right to a filter value, so it relies on the feed that the viewer asked for.
-func (t *Table) mayBeFed(d *destination, f *Feed, viewer any, asked *Feed) bool {
-	own := viewer == f.Viewer || d.declared.Private
+// mayBeFed reports whether a viewer may have what a feed brings. A part of a pattern
+// is enough if the feed goes by the viewer's own rights, or if each message is screened.
+func (t *Table) mayBeFed(f *Feed, viewer any, screened bool) bool {
+	return f.Pattern && (screened || viewer == f.Viewer) || t.mayReadAll(viewer, f)
+}
+
+// mayReadAll reports whether a viewer may read all that a feed could bring.
+func (t *Table) mayReadAll(viewer any, f *Feed) bool {
 	switch {
-	case viewer == nil || t.MayRead == nil || f.Pattern && own:
+	case viewer == nil:
 		return true
-	case f.Filter != "" && !own && (asked == nil || asked.Topic != f.Topic || asked.Filter != f.Filter):
-		return false
+	case f.Filter != "":
+		return t.mayRead(Join{Viewer: viewer, Filter: f.Filter}, f.Topic)
 	default:
 		return t.mayRead(viewer, f.Topic)
 	}

@@ -204,6 +204,17 @@ func TestAnIdleQueueIsDeletedWithItsContents(t *testing.T) {
 		exists -> false`)
 }
 
+func TestAQueueIsNotIdleWhileAPatternConsumesIt(t *testing.T) {
+	play(t, dest.Rule{Queue: true, IdleExpiry: time.Minute}, `
+		consume X to=# ack=each prefetch=1
+		send a b -> X:a
+		wait 1h
+		ack X a  -> X:b
+		cancel X
+		wait 1m
+		exists   -> false`)
+}
+
 func TestOnlyAUseRestartsTheIdleTime(t *testing.T) {
 	rule := dest.Rule{Queue: true, IdleExpiry: time.Minute, DedupWindow: 10 * time.Second}
 	s := newStage(t, rule).play(`

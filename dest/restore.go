@@ -57,6 +57,9 @@ func (t *Table) restore(a Archive, s *saved) error {
 		return errors.New(err.Cause)
 	}
 	defer t.tidy(d)
+	if !bytes.Equal(s.home, s.name) && (d.declared == nil || len(d.declared.feeds) == 0) {
+		return fmt.Errorf("%q has saved messages from %q, which is no longer configured", d.Name, s.home)
+	}
 	if err := d.hasPlaceFor(s); err != nil {
 		return err
 	}
@@ -154,7 +157,7 @@ func (t *Table) restoreMessage(a Archive, d *destination, s *saved) error {
 		return err
 	}
 	if s.kind == scheduledRecord {
-		t.addScheduled(&scheduled{Message: s.Message, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.resume(a, s.left))
+		t.addScheduled(&scheduled{Message: s.Message, of: d, period: s.period, repeat: s.count, repeated: s.marked}, t.depot.After(s.left-max(0, a.Stopped)))
 		return nil
 	}
 	p, age := t.partitionOf(d, &s.Message), s.age+a.Stopped

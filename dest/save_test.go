@@ -66,6 +66,11 @@ func TestWhatOutlastsARestart(t *testing.T) {
 			send c priority=9`, `
 			consume X ack=each prefetch=2 -> X:c X:a
 			consume Y`},
+		"messages that fall due during the stop": {queue, `
+			send late delay=20s
+			send early delay=10s`, `
+			wait 1ms
+			consume X -> X:early X:late`},
 		"history": {dest.Rule{History: 2}, `
 			send a b c e`, `
 			join X since=b -> X:c X:e

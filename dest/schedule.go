@@ -2,6 +2,7 @@ package dest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -85,13 +86,14 @@ func (t *Table) postpone(d *destination, m *Message, promised bool) (int, *limit
 	return 1, nil
 }
 
-// addScheduled keeps a message that has been paid for.
+// addScheduled keeps a message that has been paid for. One that fell due during a
+// stop has a time before the clock began, so that such messages keep their order.
 func (t *Table) addScheduled(s *scheduled, due time.Duration) {
 	s.timer.Value, s.node.Value = s, s
 	s.of.schedule.PushBack(&s.node)
 	s.of.Scheduled++
 	t.Counts.Scheduled++
-	t.schedules.Set(&s.timer, max(due, 1))
+	t.schedules.Set(&s.timer, cmp.Or(due, 1))
 }
 
 func (t *Table) dropScheduled(s *scheduled) {

@@ -33,6 +33,7 @@ type Table struct {
 	// MayRead, if set, decides which destinations a pattern shows to its viewer,
 	// and who may consume from a queue that a topic feeds. Given a pattern for a
 	// name, it says whether the viewer may read all that the pattern can match.
+	// For one filter value, its first argument is a [Join] with the Viewer and the Filter.
 	MayRead func(viewer any, name string) bool
 	// Clues, if set, spares MayRead most questions. Every name that the viewer
 	// may read must contain one of the strings that it returns.

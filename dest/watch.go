@@ -77,8 +77,12 @@ func (t *Table) reseat(d *destination) {
 		all.PushBack(first)
 	})
 	d.Pins++ // the caller is still using it
+	attended := d.isAttended()
 	if !p.openQueue().Reseat(allowed) {
 		d.watched = 0 // the others are tried again at its next use
+	}
+	if d.isAttended() != attended {
+		t.restartIdle(d)
 	}
 	t.tidyPartition(p)
 	d.Pins--

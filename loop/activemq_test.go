@@ -163,3 +163,10 @@ func TestActiveMQRefusals(t *testing.T) {
 	}
 	b.Connect().Subscribe("0", "a", "selector:NOT (a = 1) AND NOT b AND c NOT IN ('x')")
 }
+
+func TestActiveMQCompositeTakesARepeatedNameOnce(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, likeActiveMQ).Connect().Subscribe("0", "/topic/a,/topic/a")
+	c.SendEach("/topic/a,/topic/a", "1", "2")
+	c.Messages("1", "2")
+}

@@ -164,3 +164,51 @@ func TestReloadAndJWT(t *testing.T) {
 		t.Error("a broker started with a missing key")
 	}
 }
+
+// collectBoth leaves a durable queue named q with a message from each of two topics.
+func collectBoth(b *stomptest.Broker) (publisher *stomptest.Client, named []string) {
+	publisher, named = b.Connect("passcode:"+signedJWT(nil)), append([]string{"x-queue-name:q"}, durably...)
+	leave(b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/*", named...))
+	sendToBoth(publisher)
+	return publisher, named
+}
+
+func TestADurableWildcardIsScreenedHoweverItIsReached(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct{ directives, name string }{
+		{compatTopicsAndQueues, "/topic/b"}, {likeRabbitMQ, "/topic/b"}, {likeRabbitMQ, "/queue/q"}, {likeRabbitMQ, "/amq/queue/q"},
+	} {
+		b := stomptest.Start(t, jwtBlock+tc.directives)
+		_, named := collectBoth(b)
+		b.Connect("passcode:"+signedJWT(may("/topic/b", "/queue/q"))).Subscribe("0", tc.name, named...).Message("/topic/b")
+	}
+}
+
+func TestAWiderTokenGetsWhatItsQueueHeldBack(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, jwtBlock+compatTopicsAndQueues)
+	publisher, named := collectBoth(b)
+	c := b.Connect("passcode:"+signedJWT(may("/topic/b"))).Subscribe("0", "/topic/*", named...)
+	c.Message("/topic/b")
+	c.Send("/xtomp/token", signedJWT(nil))
+	publisher.Send("/topic/a", "later")
+	c.Messages("/topic/a", "later")
+}
+
+func TestASharedWildcardOutlastsTheRightsOfItsMaker(t *testing.T) {
+	t.Parallel()
+	for _, unsubscribes := range []bool{true, false} {
+		b := stomptest.Start(t, jwtBlock+compatTopicsAndQueues)
+		maker := b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/*", "x-queue-name:q")
+		other := b.Connect("passcode:"+signedJWT(claims{"sub": "bob"})).Subscribe("0", "/topic/*", "x-queue-name:q")
+		if unsubscribes {
+			maker.Do("UNSUBSCRIBE", "id:0")
+			maker.Send("/xtomp/token", signedJWT(may("/topic/b")))
+		} else {
+			maker.Write(stomptest.Send("/xtomp/token", signedJWT(may("/topic/b"))))
+			maker.Refused("blocked")
+		}
+		sendToBoth(other)
+		other.Messages("/topic/a", "/topic/b")
+	}
+}

@@ -205,3 +205,27 @@ func TestRabbitMQRefusals(t *testing.T) {
 	refuses(t, b.Connect(), stomptest.Send("a", "", "x-dead-letter-routing-key:k"), "precondition_failed", "x-dead-letter-exchange")
 	refuses(t, b.Connect(), stomptest.Send("/topic/a/b", ""), "destination unknown", "slash")
 }
+
+func TestRabbitMQArgumentsNeedTheRightToEveryFilterValue(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ+annAndBob+"destination { name /queue/inbox; min_delivery 1; filter on; filter_header to; filter_user on; }")
+	divert := stomptest.Subscribe("0", "/queue/inbox", append(deadLettersTo("mine"), "x-message-ttl:0", "filter:to=ann")...)
+	refuses(t, b.Connect(as("ann")...), divert, "blocked", "/queue/inbox")
+}
+
+func TestRabbitMQQueueIsNotWidenedByAConsumerWhoNamesIt(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, jwtBlock+likeRabbitMQ)
+	narrow := b.Connect("passcode:"+signedJWT(may("/topic/b", "/queue/q"))).Subscribe("0", "/topic/*", "x-queue-name:q")
+	wide := b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/amq/queue/q")
+	wide.Send("/xtomp/token", signedJWT(may("*")))
+	wide.Do("UNSUBSCRIBE", "id:0")
+	sendToBoth(wide)
+	narrow.Message("/topic/b")
+}
+
+func TestRabbitMQDeadLetterKeyCannotEndInAStar(t *testing.T) {
+	t.Parallel()
+	c := stomptest.Start(t, likeRabbitMQ).Connect()
+	refuses(t, c, stomptest.Send("a", "", deadLettersTo("dead*")...), "precondition_failed", "dead*")
+}

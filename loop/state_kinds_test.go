@@ -169,3 +169,13 @@ func TestWhatEndsWithAConnectionIsNotSaved(t *testing.T) {
 		t.Errorf("the log says %v", loaded)
 	}
 }
+
+func TestSubscriptionQueueIsNotLoadedWithoutItsTopic(t *testing.T) {
+	const others = "compat on; destination { name /other; }"
+	s := newSite(t)
+	b := s.start(2, others+"destination { name /secret; }")
+	leave(b.Connect("client-id:c").Subscribe("0", "/secret", namedDurable))
+	b.Connect().Send("/secret", "kept")
+	s.stop(b)
+	s.refuses(others, "/secret")
+}

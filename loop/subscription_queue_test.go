@@ -152,3 +152,56 @@ func TestSubscriptionQueuesThatCannotWorkAreRefused(t *testing.T) {
 	stomptest.Must(t, b.Reload(stomptest.Config(t, "compat on;"+blocks)))
 	refuses(t, b.Connect(), stomptest.Subscribe("0", "/topic/a", durably...), "syntax", "restart")
 }
+
+func TestASharedWildcardOutlastsTheAccountOfItsMaker(t *testing.T) {
+	t.Parallel()
+	const queue, bob = "/queue/Consumer.A.VirtualTopic.*", "account { name bob; passcode pw; }"
+	b := stomptest.Start(t, likeActiveMQ+bob+"account { name ann; passcode pw; }")
+	leave(b.Connect(as("ann")...).Subscribe("0", queue))
+	c := b.Connect(as("bob")...).Subscribe("0", queue)
+	stomptest.Must(t, b.Reload(stomptest.Config(t, likeActiveMQ+bob)))
+	c.Send("/topic/VirtualTopic.x", "still")
+	c.Message("still")
+}
+
+func TestADurableWildcardGetsNamesThatADialectRespells(t *testing.T) {
+	t.Parallel()
+	const rules = "read /topic/a.* /exchange/amq.fanout/*; write *;"
+	for _, tc := range []struct{ directives, pattern, name, durable string }{
+		{likeRabbitMQ, "/exchange/amq.fanout", "/exchange/amq.fanout", "durable:true"},
+		{likeRabbitMQ, "/topic/a.*", "/topic/a.#", "durable:true"},
+		{likeActiveMQ, "/topic/a.*", "/topic/a.#", namedDurable},
+	} {
+		c := stomptest.Start(t, tc.directives+rules).Connect("client-id:c").Subscribe("0", tc.pattern, tc.durable, "auto-delete:false")
+		c.Send(tc.name, "hello")
+		c.Message("hello", "destination:"+tc.name)
+	}
+}
+
+func TestFilterUserReachesSubscriptionQueuesAtAReload(t *testing.T) {
+	t.Parallel()
+	const inbox = "account { name ann; passcode pw; }" + compatTopicsAndQueues + "destination { name /inbox; filter on; filter_header to;"
+	named := append([]string{"x-queue-name:q"}, durably...)
+	b := stomptest.Start(t, inbox+"}")
+	c := b.Connect(as("ann")...).Subscribe("0", "/inbox", append(named, "filter:to=bob")...)
+	mine := append([]string{"x-queue-name:mine"}, durably...)
+	leave(b.Connect(as("ann")...).Subscribe("0", "/topic/*", mine...))
+	own := b.Connect(as("ann")...).Subscribe("0", "/inbox", append(mine, "filter:to=ann")...)
+	stomptest.Must(t, b.Reload(stomptest.Config(t, inbox+"filter_user on; }")))
+	c.Refused("blocked")
+	refuses(t, b.Connect(as("ann")...), stomptest.Subscribe("0", "/topic/a", named...), "blocked", "/inbox")
+	own.Send("/inbox", "mine", "to:ann")
+	own.Message("mine")
+}
+
+func TestAFeedOutlastsALoweredMaxConnections(t *testing.T) {
+	t.Parallel()
+	const topic = jwtBlock + "compat on; destination { name /topic/a; max_connections "
+	b := stomptest.Start(t, topic+"2; }")
+	publisher := b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/a")
+	leave(b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/a", durably...))
+	stomptest.Must(t, b.Reload(stomptest.Config(t, topic+"1; }")))
+	c := b.Connect("passcode:"+signedJWT(nil)).Subscribe("0", "/topic/a", durably...)
+	publisher.Send("/topic/a", "still")
+	c.Message("still")
+}

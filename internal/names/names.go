@@ -8,6 +8,7 @@ package names
 
 import (
 	"bytes"
+	"net/url"
 	"strings"
 )
 
@@ -36,6 +37,41 @@ func Wildcard(name []byte) int {
 func WellFormed(pattern string) bool {
 	_, rest := split(pattern)
 	return !strings.Contains("."+rest, ".>.")
+}
+
+// Wildcards are the segments that a pattern gives a meaning to.
+const Wildcards = "*>#"
+
+// Escape makes plain text of the segments that are among some [Wildcards].
+func Escape(name, among string) string {
+	if !strings.ContainsAny(name, among) {
+		return name
+	}
+	return mapSegments(name, func(segment string) string {
+		if len(segment) == 1 && strings.Contains(among, segment) {
+			return url.QueryEscape(segment)
+		}
+		return segment
+	})
+}
+
+// Unescape undoes [Escape].
+func Unescape(name string) string {
+	return mapSegments(name, func(segment string) string {
+		if plain, _ := url.PathUnescape(segment); len(plain) == 1 && strings.Contains(Wildcards, plain) {
+			return plain
+		}
+		return segment
+	})
+}
+
+func mapSegments(name string, change func(string) string) string {
+	directory, rest := split(name)
+	segments := strings.Split(rest, ".")
+	for i := range segments {
+		segments[i] = change(segments[i])
+	}
+	return directory + strings.Join(segments, ".")
 }
 
 func split(name string) (directory, segments string) {

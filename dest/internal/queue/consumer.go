@@ -84,6 +84,14 @@ func (c *Consumer) Take() []message.Message {
 // Cancelled reports whether [Engine.Cancel] has ended the subscription.
 func (c *Consumer) Cancelled() bool { return c.cancelled }
 
+// Rescreen looks again at the messages that the consumer's screen has held back.
+func (c *Consumer) Rescreen() {
+	if s := &c.seat; c.Screen != nil && !c.Browse {
+		s.queue.policy.rewind(s.special.view)
+		s.queue.serve()
+	}
+}
+
 // Consume seats a consumer that named the queue, and serves it.
 func (q *Queue) Consume(c *Consumer) {
 	q.named++

@@ -110,6 +110,8 @@ func (r *reader) deadLetterName() string {
 		r.fail(err.Word, "%s", err.Cause)
 	case strings.Contains(key, "/"):
 		r.fail(limits.Mismatch, "x-dead-letter-routing-key %q has a slash", key)
+	case strings.HasSuffix(literal(key, wildcards), ownKey):
+		r.fail(limits.Mismatch, "x-dead-letter-routing-key %q has a word that ends in %s", key, ownKey)
 	case !hasKey:
 		return prefix + ownKey
 	}

@@ -1,12 +1,12 @@
 package dialect
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 
 	"xtomp/conf"
 	"xtomp/frame"
+	"xtomp/internal/names"
 	"xtomp/limits"
 	"xtomp/loop/internal/route"
 )
@@ -69,10 +69,12 @@ func (d *Dialect) composite(written string) (all []Name, err *limits.Error) {
 		if stem, ok := strings.CutSuffix(name, ".>"); ok && !isTemporary(name) {
 			name = stem + ".#" // which matches the stem too
 		}
-		all = append(all, Name{Native: name})
+		if len(all) <= maxParts && !slices.Contains(all, Name{Native: name}) {
+			all = append(all, Name{Native: name})
+		}
 	}
 	if len(all) == 0 || len(all) > maxParts {
-		return nil, limits.DestinationUnknown.Errorf("a composite name needs 1 to %d parts, and this one has %d", maxParts, len(all))
+		return nil, limits.DestinationUnknown.Errorf("a composite name needs 1 to %d parts", maxParts)
 	}
 	return all, nil
 }
@@ -131,37 +133,18 @@ func (d *Dialect) Shown(name string) string {
 	if strings.HasPrefix(name, exchangePrefix) {
 		name = strings.TrimSuffix(name, "/") // the key is empty
 	}
-	return mapSegments(name, func(segment string) string {
-		if plain, _ := url.PathUnescape(segment); len(plain) == 1 && strings.Contains(wildcards, plain) {
-			return plain
-		}
-		return segment
-	})
+	return names.Unescape(name)
 }
 
-const wildcards = "*>#"
+const wildcards = names.Wildcards
 
 // literal escapes the segments that are among some wildcards, where the other
 // broker takes them for plain text.
 func literal(name, among string) string {
-	if !strings.ContainsAny(name, among) || isTemporary(name) {
+	if isTemporary(name) {
 		return name
 	}
-	return mapSegments(name, func(segment string) string {
-		if len(segment) == 1 && strings.Contains(among, segment) {
-			return url.QueryEscape(segment)
-		}
-		return segment
-	})
-}
-
-func mapSegments(name string, change func(string) string) string {
-	start := strings.LastIndexByte(name, '/') + 1
-	segments := strings.Split(name[start:], ".")
-	for i := range segments {
-		segments[i] = change(segments[i])
-	}
-	return name[:start] + strings.Join(segments, ".")
+	return names.Escape(name, among)
 }
 
 func isTemporary(name string) bool {

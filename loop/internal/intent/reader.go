@@ -57,6 +57,6 @@ func (r *Reader) adopt(c Client, q dialect.Queue) *limits.Error {
 	}
 	q.Connection, q.User = c.Session, c.Identity.Name()
 	// Otherwise a client that may only write could have others' messages dead-lettered to itself.
-	q.OnlyAgrees = (q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete) && q.Feed == nil && !r.Settings.MayView(c.Viewer(), q.Name)
+	q.OnlyAgrees = (q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete) && q.Feed == nil && !r.Settings.MayView(c.Viewer(), q.Name, "")
 	return nil
 }

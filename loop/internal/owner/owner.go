@@ -64,13 +64,21 @@ func New(l Loop) *Owner {
 	o := &Owner{Loop: l, parcels: mail.NewDrafts[mail.Parcel](l.Loops())}
 	o.Table = dest.Table{
 		Rule:    func(name []byte) *dest.Rule { return o.Settings.Rule(name) },
-		MayRead: func(viewer any, name string) bool { return o.Settings.MayView(viewer.(route.Viewer), name) },
+		MayRead: o.mayRead,
 		Clues:   func(viewer any) []string { return o.Settings.Clues(viewer.(route.Viewer)) },
 		Memory:  l.Memory, Destinations: l.Destinations, IDs: l.MessageIDs,
 	}
 	o.Table.SetMeter(l.Work)
 	o.tallies.byName, o.rooms.byName = map[string]*tally{}, map[string]*room{}
 	return o
+}
+
+// mayRead is [dest.Table.MayRead].
+func (o *Owner) mayRead(viewer any, name string) bool {
+	if j, filtered := viewer.(dest.Join); filtered {
+		return o.Settings.MayView(j.Viewer.(route.Viewer), name, j.Filter)
+	}
+	return o.Settings.MayView(viewer.(route.Viewer), name, "")
 }
 
 // Local returns the owner itself, which an owner that is built on it does too.

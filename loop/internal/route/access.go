@@ -74,10 +74,14 @@ func (s *Settings) CheckRead(c Client, r *Route, name, filter string) *limits.Er
 		return limits.Blocked.Errorf("web_read_block keeps web clients from reading %q", name)
 	case !s.Policy.MayRead(c.Identity, name):
 		return limits.Blocked.Errorf("no read rule lets this client read %q", name)
-	case r.Filter && r.FilterUser && !c.Identity.Is(filter):
+	case !r.allowsFilter(c.Identity, filter):
 		return limits.Blocked.Errorf("filter_user allows only the client's own name as a filter on %q", name)
 	}
 	return nil
+}
+
+func (r *Route) allowsFilter(who *auth.Identity, filter string) bool {
+	return !r.Filter || !r.FilterUser || who.Is(filter)
 }
 
 // A Viewer is a [Client] as a comparable value. It decides which topics a
@@ -95,9 +99,9 @@ func (c Client) Viewer() Viewer {
 	return Viewer{identity: *c.Identity, known: true, web: c.Web}
 }
 
-// MayView reports whether a wildcard shows a topic to a viewer. Given a pattern,
-// it reports whether the viewer is shown all that the pattern can match.
-func (s *Settings) MayView(v Viewer, name string) bool {
+// MayView reports whether a viewer may read a destination, or one filter value of it.
+// Given a pattern, it reports whether the viewer is shown all that the pattern can match.
+func (s *Settings) MayView(v Viewer, name, filter string) bool {
 	if names.Wildcard([]byte(name)) >= 0 {
 		for r := range s.Under([]byte(name)) {
 			if v.web && r.WebReadBlock {
@@ -106,8 +110,11 @@ func (s *Settings) MayView(v Viewer, name string) bool {
 		}
 		return s.Policy.MayRead(v.who(), starred.Replace(name))
 	}
+	if rest, ok := strings.CutPrefix(name, ExchangePrefix); ok && s.AllExchanges != nil && !strings.Contains(rest, "/") {
+		name += "/" // a MESSAGE leaves it out if the key is empty
+	}
 	r := s.Lookup([]byte(name))
-	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(v.who(), name)
+	return r != nil && (!v.web || !r.WebReadBlock) && s.Policy.MayRead(v.who(), name) && r.allowsFilter(v.who(), filter)
 }
 
 // Clues returns pieces of text, one of which is in every name that a viewer may view.
