@@ -52,6 +52,7 @@ type message struct {
 	group                          string
 	priority                       int
 	schedule                       *schedule
+	tooLate                        bool // it came due in a stop, with no state file to keep it
 
 	// If it is a subscription queue's copy.
 	feed     *feed

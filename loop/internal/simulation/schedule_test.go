@@ -42,12 +42,12 @@ func (w *world) comeDue(m *message) *message {
 	if earliest := s.sent + s.delay + time.Duration(s.due)*s.period; m.request == nil || s.due > s.repeat || w.now < earliest {
 		w.failf("%v came due for time %d, which is uncommitted, too often or before %v", m, s.due+1, earliest)
 	}
-	if s.due++; s.due == 1 {
-		return m
+	if s.due++; s.due > 1 {
+		m = &message{key: m.key, to: m.to, body: m.body, colour: m.colour, note: m.note}
+		w.copies = append(w.copies, m)
 	}
-	again := &message{key: m.key, to: m.to, body: m.body, colour: m.colour, note: m.note}
-	w.copies = append(w.copies, again)
-	return again
+	m.tooLate = w.stopping && !w.plan.restart
+	return m
 }
 
 // checkSchedules runs once every delay has passed.

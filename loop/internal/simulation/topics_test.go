@@ -130,7 +130,7 @@ func (s *subscription) checkCaughtUp() {
 	for _, name := range slices.Sorted(maps.Keys(families)) {
 		next, begun := s.next[name]
 		for i, m := range families[name][next:] {
-			if s.wants(m) && (begun || s.owed(families[name][next+i:][:1]) > 0) {
+			if s.wants(m) && !m.tooLate && (begun || s.owed(families[name][next+i:][:1]) > 0) {
 				s.c.failf("never got %v on %q", m, s.id)
 			}
 		}
