@@ -15,6 +15,7 @@ import (
 	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/roster"
 	"xtomp/loop/internal/route"
+	"xtomp/loop/internal/survey"
 )
 
 // A Dispatcher is the state of one loop. Apart from [Dispatcher.Post], only that
@@ -33,7 +34,7 @@ type Dispatcher struct {
 	deadlines timers.Heap[*Conn]
 	visitTurn func()
 	longest   work.Longest
-	nextShed  time.Duration
+	backoff   survey.Backoff
 
 	meter     work.Meter
 	turnEnded int // what the meter had counted by then
@@ -94,7 +95,7 @@ func (d *Dispatcher) turn(visiting bool) {
 	}
 	d.out.SendReports()
 	d.checkMemory()
-	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn(), d.nextShed))
+	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn(), d.backoff.Due()))
 	d.visitOwed()
 	d.turnEnded = d.meter.Spent()
 }

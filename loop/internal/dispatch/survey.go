@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"time"
-
 	"xtomp/dest"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
@@ -11,14 +9,10 @@ import (
 
 // checkMemory starts a survey if the budget calls for one.
 func (d *Dispatcher) checkMemory() {
-	if d.nextShed > d.now {
-		return
-	}
-	d.nextShed = 0
-	if surveyor := &d.group.surveyor; surveyor.Needed() {
+	if surveyor := &d.group.surveyor; d.backoff.Over(surveyor.Memory, d.now) && surveyor.Needed() {
 		surveyor.Start(d.index, func(freed bool) {
 			if !freed {
-				d.nextShed = d.now + 20*time.Millisecond
+				d.backoff.Begin(surveyor.Memory, d.now)
 			}
 		})
 	}

@@ -90,3 +90,22 @@ func TestALaggardWhoDisconnectsHoldsNobodyUp(t *testing.T) {
 		t.Error("the publisher is paused")
 	}
 }
+
+func TestABrokerThatStoresMoreThanItsBudgetRests(t *testing.T) {
+	p := plan{loops: 3, maxPending: 1 << 20, maxDestinations: 100}
+	w := newWorld(rand.New(rand.NewPCG(1, 0)), p, p.config(p.maxPending, false), (*world).accept)
+	publisher := w.connect(1<<20, false, "0,0")
+	for range 1000 {
+		publisher.publish("/queue/a", nil)
+	}
+	w.rest(time.Second)
+	w.group.Memory.SetLimit(w.group.Memory.Used() / 2)
+	w.hosts[0].Wake()
+	w.rest(time.Minute)
+
+	turns := 0
+	w.story = func(string, ...any) { turns++ }
+	if w.rest(10 * time.Minute); turns > 1000 || w.fault != "" || !publisher.alive() {
+		t.Errorf("%d turns in ten idle minutes; the client ended for %q; %s", turns, publisher.reason, w.fault)
+	}
+}
