@@ -94,6 +94,10 @@ func (d *Dispatcher) turn(visiting bool) {
 		d.out.Flush(work.Slice/2 + extra)
 	}
 	d.out.SendReports()
+	if d.port.Waiting() && d.light() { // credit and reports, which are not worth another turn
+		d.readMail(d.meter.Spent() + lightEffort)
+		d.advancePoked()
+	}
 	d.checkMemory()
 	d.askForTurn(timers.Earliest(d.owner.EndTurn(), d.deadlines.Next(), d.out.EndTurn(), d.backoff.Due()))
 	d.visitOwed()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
@@ -25,6 +26,9 @@ type Reactor struct {
 	turn   func()
 	waker  waker
 	baton  baton
+
+	tasks    atomic.Int32  // that gnet has been given and may not have done
+	lastWait time.Duration // for an event
 
 	watched  map[int32]*Socket // by descriptor: those that the waker's poller knows
 	detached map[*Socket]bool  // those that gnet has let go of
@@ -83,6 +87,7 @@ func (r *Reactor) startGnet(log zerolog.Logger) (err error) {
 // Enroll may be under way. Wake stays harmless until [Reactor.Close].
 func (r *Reactor) Stop() {
 	r.setOpen(false)
+	r.beginTask()       // it never ends
 	_ = r.client.Stop() // its only error is the one that stopped the loop
 	for s := range r.detached {
 		s.Close()
@@ -102,6 +107,7 @@ func (r *Reactor) SetAlarm(after time.Duration) { r.waker.setAlarm(after) }
 // before any input. It closes c whatever happens. It waits for the loop, so a
 // loop must not call it.
 func (r *Reactor) Enroll(c net.Conn, open func(*Socket) Peer) error {
+	defer r.beginTask()()
 	e := &enrolment{open: open}
 	if _, err := r.client.EnrollContext(c, e); err != nil {
 		return err
@@ -140,16 +146,25 @@ func (e events) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 func (e events) OnTraffic(c gnet.Conn) gnet.Action {
 	// Taking everything keeps gnet's own unbounded buffer empty.
 	in, _ := c.Next(-1)
-	r := e.r
+	s, _ := c.Context().(*Socket)
+	busy := e.r.handle(s, in)
+	if !busy {
+		e.r.awaitEvent()
+	}
+	return gnet.None
+}
+
+// handle takes input for a socket, or with none the waker's event. It reports
+// whether it has seen that more events are waiting.
+func (r *Reactor) handle(s *Socket, in []byte) (busy bool) {
 	r.enter()
 	defer r.leave()
-	if s, ok := c.Context().(*Socket); !ok {
+	if s == nil {
 		r.woken()
 	} else if s.conn != nil {
 		s.peer.Received(in)
 	}
-	r.turnIfQuiet()
-	return gnet.None
+	return r.turnIfQuiet()
 }
 
 func (e events) OnClose(c gnet.Conn, _ error) gnet.Action {

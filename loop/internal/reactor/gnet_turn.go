@@ -77,16 +77,17 @@ func (r *Reactor) leave() {
 
 // turnIfQuiet gives the turns that are wanted, unless sockets are waiting to be read.
 // Those go first, so that a turn has all their input to work on together.
-func (r *Reactor) turnIfQuiet() {
+func (r *Reactor) turnIfQuiet() (busy bool) {
 	// The poller cannot show gnet's own tasks once gnet has heard of them, so it must get its turn.
 	const most = 4
 	for i := 0; i < most && r.baton.state.Load() == wanted|held; i++ {
 		if r.waker.socketsReady() {
-			return
+			return true
 		}
 		r.baton.state.And(^wanted)
 		r.turn()
 	}
+	return r.baton.state.Load()&wanted != 0
 }
 
 // woken is the event of the waker.
