@@ -13,7 +13,7 @@ import (
 // lagging returns a world where a subscriber who does not read is on a topic
 // that paces its publishers.
 func lagging(t *testing.T) (w *world, laggard, publisher *client) {
-	p := plan{loops: 1, maxPending: 1 << 10, maxDestinations: 100}
+	p := plan{loops: 1, maxPending: 1 << 10, maxDestinations: 100, names: []string{"/topic/a"}}
 	w = newWorld(rand.New(rand.NewPCG(1, 0)), p, p.config(p.maxPending, false), (*world).accept)
 	t.Cleanup(func() {
 		w.listen()
