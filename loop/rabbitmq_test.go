@@ -183,6 +183,13 @@ func TestRabbitMQArgumentsCannotEmptyAQueueThatHasNone(t *testing.T) {
 	holdsOnly(b, "dead", "evidence")
 }
 
+func TestRabbitMQWriterCannotChooseWhatBecomesOfDeadLetters(t *testing.T) {
+	t.Parallel()
+	b := stomptest.Start(t, likeRabbitMQ+"read /topic/*; write *; destination { name /queue/a; min_delivery 1; dead_letter /queue/dead; }")
+	refuses(t, b.Connect(), stomptest.Send("dead", "", "x-max-length:0"), "blocked", "/queue/dead")
+	b.Connect().Send("dead", "with no arguments")
+}
+
 func TestRabbitMQDeadLettersEndWithTheRightToRead(t *testing.T) {
 	t.Parallel()
 	b := stomptest.Start(t, likeRabbitMQ+"read *; write *;")

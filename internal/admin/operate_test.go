@@ -110,9 +110,9 @@ func TestPresenceAndLatestValuesAreShown(t *testing.T) {
 func TestAWatchTakesNoMessageFromAQueueInAnyDialect(t *testing.T) {
 	for dialect, names := range map[string][]string{
 		"activemq": {"/queue/>", "a.*", "news.a", "/topic/a,/queue/b"},
-		"rabbitmq": {"/queue/*", "a.*", "news.a"},
+		"rabbitmq": {"/queue/*", "a.*", "news.a", "/amq/queue/a"},
 	} {
-		f := start(t, "destination { name news.*; } destination { name news; } dialect "+dialect+";")
+		f := start(t, "destination { name news.*; } destination { name news; } destination { name /amq/*; } dialect "+dialect+";")
 		for _, name := range names {
 			f.expect(fmt.Sprintf(`POST /api/watch {"destination":%q}`, name), 409, "would take")
 		}

@@ -91,7 +91,7 @@ func mayMeanQueues(cfg *conf.Config, name string, pattern bool) bool {
 	switch {
 	case cfg.Dialect == "":
 		return false
-	case cfg.Dialect == "activemq" && strings.Contains(name, ","):
+	case cfg.Dialect == "activemq" && strings.Contains(name, ","), cfg.Dialect == "rabbitmq" && strings.HasPrefix(name, "/amq/queue/"):
 		return true
 	case pattern:
 		return !strings.HasPrefix(name, "/topic/") && !strings.HasPrefix(name, "/exchange/")

@@ -281,3 +281,17 @@ func TestSelectorsLatestValuesAndInnerWildcardsCrossNodes(t *testing.T) {
 	leading.Message("large")
 	b.Connect().Subscribe("0", "price").Message("2", "retained:true")
 }
+
+func TestAWildcardIsNotLeftDeafToATopicThatAReloadShares(t *testing.T) {
+	t.Parallel()
+	const before = "compat on; destination { name /a/local; } destination { name /b/*; shared on; }"
+	cluster := urls(startNATS(t).clients)
+	b := startBroker(t, cluster, before)
+	plain, fed := b.Connect().Subscribe("0", "/a/*"), b.Connect().Subscribe("0", "/a/*", "x-queue-name:q")
+	other := b.Connect().Subscribe("0", "/b/*")
+	must(t, b.Reload(stomptest.Config(t, "cluster {"+cluster+"}"+before+"destination { name /a/new; shared on; }")))
+	plain.Refused("blocked")
+	fed.Refused("blocked")
+	other.Send("/b/x", "still")
+	other.Message("still")
+}

@@ -7,6 +7,7 @@ package intent
 import (
 	"sync/atomic"
 
+	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/work"
 	"xtomp/limits"
@@ -56,7 +57,10 @@ func (r *Reader) adopt(c Client, q dialect.Queue) *limits.Error {
 		}
 	}
 	q.Connection, q.User = c.Session, c.Identity.Name()
-	// Otherwise a client that may only write could have others' messages dead-lettered to itself.
-	q.OnlyAgrees = (q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete) && q.Feed == nil && !r.Settings.MayView(c.Viewer(), q.Name, "")
+	// Otherwise a client that may only write could have others' messages dead-lettered to itself,
+	// or have the configuration's dead letters dropped, whose senders are not there to disagree.
+	decides := q.Arguments.DeadLetter != "" || q.Exclusive || q.AutoDelete ||
+		r.Settings.DeadLetters[q.Name] && q.Arguments != dest.Arguments{}
+	q.OnlyAgrees = decides && q.Feed == nil && !r.Settings.MayView(c.Viewer(), q.Name, "")
 	return nil
 }

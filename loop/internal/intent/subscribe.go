@@ -166,15 +166,31 @@ func (r *Reader) parseHistoryRequest(f *frame.Frame) (historyRequest, *limits.Er
 }
 
 // Recheck says why the client could not make one part of a subscription now, if it could
-// not. A wildcard needs no check, since it skips what it may not show.
+// not. A wildcard needs no right, since it skips what it may not show.
 func (r *Reader) Recheck(c Client, s *fanout.Subscription) *limits.Error {
 	name := []byte(s.Name)
 	if route.IsReply(name) {
 		_, temp := route.SplitPrivate(name)
 		return r.Settings.CheckTemp(c.Client, temp)
 	}
+	if r.Layout.Clustered && r.missesShared(s) {
+		return limits.Blocked.Errorf("a reload has added a shared destination that %q matches, so subscribe again", s.Topic())
+	}
 	if block := r.Settings.Lookup(name); block != nil && !s.Pattern && !block.Hidden {
 		return r.Settings.CheckRead(c.Client, block, s.Name, s.Filter)
 	}
 	return nil
+}
+
+// missesShared reports whether a wildcard can match a shared destination, and was not joined at the cluster's loop.
+func (r *Reader) missesShared(s *fanout.Subscription) bool {
+	if f := s.Feed(); f != nil && f.Pattern {
+		return r.Settings.Reach([]byte(f.Topic), false).Shared
+	}
+	for part := s; part != nil && part.Name == s.Name; part = part.Next {
+		if !part.Pattern || int(part.Owner) == r.Layout.Local {
+			return false
+		}
+	}
+	return r.Settings.Reach([]byte(s.Name), s.Consumer != nil).Shared
 }
