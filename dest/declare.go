@@ -285,6 +285,7 @@ func (t *Table) deleteQueue(d *destination) {
 	for _, f := range have.feeds {
 		t.depot.Spend(30)
 		t.Leave(f.audience)
+		t.working.Add(f.bindingCost())
 	}
 	have.feeds = nil
 	if own := t.Rule([]byte(d.Name)); own != nil && !own.Template {

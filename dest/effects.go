@@ -11,7 +11,7 @@ type Effects struct {
 	// DeadLetters are to be numbered and published by their destinations' owners.
 	DeadLetters []DeadLetter
 	// Due are topics' scheduled messages whose time has come. They are to be
-	// numbered and published too.
+	// numbered and published too. No schedule goes on until they have been taken.
 	Due []Posting
 	// Released are the messages that have left queues under [Rule.Borrowed].
 	Released []Release

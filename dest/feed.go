@@ -6,6 +6,7 @@ import (
 
 	"xtomp/dest/internal/message"
 	"xtomp/dest/internal/selection"
+	"xtomp/dest/internal/viewers"
 	"xtomp/internal/fifo"
 	"xtomp/internal/names"
 	"xtomp/internal/selector"
@@ -40,7 +41,19 @@ type feed struct {
 // mostFeeds bounds the feeds of one queue.
 const mostFeeds = 1024
 
-func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) }
+func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) + f.bindingCost() }
+
+// bindingCost is the memory of a feed's selector and pattern. For a subscriber that is working
+// memory, but no cut of a connection would free a feed's, so it is moved to the queue.
+func (f *Feed) bindingCost() (bytes int) {
+	if f.Selector != nil {
+		bytes = f.Selector.Size()
+	}
+	if f.Pattern {
+		bytes += viewers.PatternCost(f.Topic)
+	}
+	return bytes
+}
 
 func (f *feed) join() *Join {
 	j := &Join{Name: f.Topic, Filter: f.Filter, Pattern: f.Pattern, Viewer: f.Viewer, Selector: f.Selector}
@@ -77,6 +90,7 @@ func (t *Table) bindFeed(d *destination, want *Declaration) (err *limits.Error) 
 		d.Account.Add(-f.cost())
 		return err
 	}
+	t.working.Add(-f.bindingCost())
 	have.feeds = append(have.feeds, f)
 	d.queues.Reports = true
 	d.watched = 0 // patterns' consumers must be checked against it
@@ -231,14 +245,18 @@ type unfed struct {
 	fresh   fifo.Queue[*feed] // those that want the message being announced
 	feeds   fifo.Queue[*feed] // those that a turn left over,
 	message Message           // with a copy of theirs
+
+	untested bool // their selectors may not have been evaluated
 }
 
 // startFeeding gives a message to the fresh feeds, and leaves to a job what the meter does not allow.
 func (t *Table) startFeeding(m *Message) {
 	u := &t.unfed
+	untested := t.depot.Overdrawn()
 	t.finishFeeding(nil)
+	u.untested = untested
 	for steps := 0; u.fresh.Len() > 0 && !t.depot.Overrun(steps); steps++ {
-		t.feed(u.fresh.Pop(), m)
+		t.feedFirst(&u.fresh, m)
 	}
 	if u.fresh.Len() == 0 {
 		return
@@ -259,7 +277,7 @@ func (t *Table) feedOneMore() (more bool) {
 	if u.feeds.Len() == 0 {
 		return false
 	}
-	if t.feed(u.feeds.Pop(), &u.message); u.feeds.Len() > 0 {
+	if t.feedFirst(&u.feeds, &u.message); u.feeds.Len() > 0 {
 		return true
 	}
 	t.working.Add(-message.Cost(u.message.inner()))
@@ -267,10 +285,25 @@ func (t *Table) feedOneMore() (more bool) {
 	return false
 }
 
+// feedFirst takes a step for the first of some feeds, and removes it unless it needs another.
+func (t *Table) feedFirst(feeds *fifo.Queue[*feed], m *Message) {
+	f := *feeds.At(0)
+	if d := f.queue; d.awaits(m) && (!t.unfed.untested || t.depot.Selects(f.Selector, m.inner())) {
+		if t.refresh(d); d.only.openQueue().MakeRoom(len(m.Data)) {
+			return
+		}
+		t.feed(f, m)
+	}
+	feeds.Pop()
+}
+
+// awaits reports whether a fed queue has yet to get a message.
+func (d *destination) awaits(m *Message) bool { return !d.Gone && d.declared.lastFed != m.ID+1 }
+
 // feed gives a queue one copy of a message, however many of its feeds want it.
 func (t *Table) feed(f *feed, original *Message) {
 	d := f.queue
-	if d.Gone || d.declared.lastFed == original.ID+1 {
+	if !d.awaits(original) {
 		return
 	}
 	d.declared.lastFed = original.ID + 1

@@ -65,6 +65,7 @@ func (d *destination) status() Status {
 			topics = append(topics, f.Topic)
 		}
 		s.Feeds, s.Dropped, s.Durable = strings.Join(topics, ","), d.queues.Dropped, have.durable()
+		d.Spend(len(topics) + len(s.Feeds)/16)
 		if have.Private {
 			s.User = have.User
 		}

@@ -105,9 +105,15 @@ func (t *Table) dropScheduled(s *scheduled) {
 	s.of.Account.Add(-message.Cost(s.inner()))
 }
 
+// schedulesWait reports whether none may be delivered now, whatever the time.
+func (t *Table) schedulesWait() bool { return t.queues.Stopped || len(t.Effects.Due) > 0 }
+
 // deliverScheduled delivers some of the messages whose time has come.
 func (t *Table) deliverScheduled() {
-	for steps := 0; steps < turn.MostSteps && !t.queues.Stopped && !t.depot.Overrun(steps); steps++ {
+	if t.schedulesWait() {
+		return
+	}
+	for steps := 0; steps < turn.MostSteps && !t.depot.Overrun(steps); steps++ {
 		s, ok := t.schedules.Pop(t.depot.Now)
 		if !ok {
 			return

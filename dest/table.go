@@ -96,7 +96,8 @@ func (t *Table) connectParts() {
 }
 
 // SetMeter bounds each event from now on, unless the meter is nil. What is left
-// of a large one is done by later calls of [Table.Advance].
+// of a large one is done by later calls of [Table.Advance]. If a publish or a join overdraws
+// the meter, the caller must test its broadcasts or its backlog against the selectors.
 func (t *Table) SetMeter(meter *work.Meter) { t.depot.Meter = meter }
 
 // Stop readies the table for [Table.Save]. From then on, queues and schedules
@@ -198,7 +199,7 @@ func (t *Table) Advance(now time.Duration) {
 // Due returns when [Table.Advance] will next have something to do.
 func (t *Table) Due() time.Duration {
 	due := timers.Earliest(t.queues.Due(), t.depot.Due())
-	if t.queues.Stopped {
+	if t.schedulesWait() {
 		return due
 	}
 	return timers.Earliest(due, t.schedules.Next())

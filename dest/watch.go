@@ -65,7 +65,7 @@ func (t *Table) reseat(d *destination) {
 		return
 	}
 	var allowed []*queue.Consumer
-	t.watchers.byPattern.Match(d.Name, func(all *list.List[*Consumer]) {
+	effort := t.watchers.byPattern.Match(d.Name, func(all *list.List[*Consumer]) {
 		for c := range all.All {
 			if t.mayWatch(d, c) {
 				allowed = append(allowed, &c.state)
@@ -76,6 +76,7 @@ func (t *Table) reseat(d *destination) {
 		first.Unlink()
 		all.PushBack(first)
 	})
+	t.depot.Spend(effort)
 	d.Pins++ // the caller is still using it
 	attended := d.isAttended()
 	if !p.openQueue().Reseat(allowed) {

@@ -1,6 +1,10 @@
 package names
 
-import "strings"
+import (
+	"math/big"
+	"slices"
+	"strings"
+)
 
 // Patterns holds a value for each of a set of patterns, in a tree of segments,
 // so that patterns which a name does not match cost it nothing. The zero value
@@ -47,16 +51,17 @@ func (p *Patterns[T]) set(steps []string, value T) {
 }
 
 // Match calls found once with the value of each pattern that matches name,
-// which must not itself have wildcards.
-func (p *Patterns[T]) Match(name string, found func(T)) {
+// which must not itself have wildcards. It returns the effort, in the units of package work.
+func (p *Patterns[T]) Match(name string, found func(T)) (effort int) {
 	directory, segments := split(name)
-	p.children[directory].match(segments, true, found)
+	return p.children[directory].match(segments, true, found)
 }
 
-func (p *Patterns[T]) match(segments string, more bool, found func(T)) {
+func (p *Patterns[T]) match(segments string, more bool, found func(T)) (effort int) {
 	if p == nil {
-		return
+		return 0
 	}
+	effort = 10
 	if hash := p.children["#"]; hash != nil && hash.Empty() {
 		hash.report(found)
 	} else if hash != nil {
@@ -64,56 +69,75 @@ func (p *Patterns[T]) match(segments string, more bool, found func(T)) {
 		if more {
 			rest = strings.Split(segments, ".")
 		}
-		hash.matchFrom(rest, span(0, len(rest)), found)
+		effort += 20*len(rest) + hash.matchFrom(placesOf(rest), upTo(len(rest)), found)
 	}
 	if !more {
 		p.report(found)
-		return
+		return effort
 	}
 	p.children[">"].report(found)
 	first, rest, more := strings.Cut(segments, ".")
-	p.children[first].match(rest, more, found)
-	p.children["*"].match(rest, more, found)
+	return effort + p.children[first].match(rest, more, found) + p.children["*"].match(rest, more, found)
 }
 
 // matchFrom matches below a "#", after which the name may have been read up to any
-// of several segments. It takes all those places at once, in ascending order, and
-// so visits no node twice, where backtracking would take exponential time.
-func (p *Patterns[T]) matchFrom(segments []string, places []int, found func(T)) {
+// of several places. Bit n of a set is the place where n segments are left. It takes them all
+// at once, and so visits no node twice, where backtracking would take exponential time.
+func (p *Patterns[T]) matchFrom(before map[string]*big.Int, places *big.Int, found func(T)) (effort int) {
+	effort = 100
+	left := places.BitLen() - 1
 	if hash := p.children["#"]; hash != nil {
-		hash.matchFrom(segments, span(places[0], len(segments)), found)
+		effort += hash.matchFrom(before, upTo(left), found)
 	}
-	if last := len(places) - 1; places[last] == len(segments) {
+	if places.Bit(0) == 1 {
 		p.report(found)
-		places = places[:last]
 	}
-	if len(places) == 0 || p.Empty() {
-		return
+	if left == 0 {
+		return effort
 	}
 	p.children[">"].report(found)
-	var reached []*Patterns[T]
-	next := map[*Patterns[T]][]int{}
-	for _, i := range places {
-		for _, child := range [...]*Patterns[T]{p.children[segments[i]], p.children["*"]} {
-			if child == nil {
-				continue
-			}
-			if next[child] == nil {
-				reached = append(reached, child)
-			}
-			next[child] = append(next[child], i+1)
+	var few [4]string
+	steps := sharedKeys(few[:0], p.children, before)
+	slices.Sort(steps) // so that a run repeats exactly
+	for _, step := range steps {
+		if next := new(big.Int).And(places, before[step]); next.Sign() > 0 {
+			effort += p.children[step].matchFrom(before, next.Rsh(next, 1), found)
 		}
 	}
-	for _, child := range reached {
-		child.matchFrom(segments, next[child], found)
-	}
+	return effort
 }
 
-func span(first, last int) (all []int) {
-	for i := first; i <= last; i++ {
-		all = append(all, i)
+// placesOf returns, for each step that could match one of the segments, the places just before those.
+func placesOf(segments []string) map[string]*big.Int {
+	before := map[string]*big.Int{"*": new(big.Int)}
+	for i, segment := range segments {
+		if before[segment] == nil {
+			before[segment] = new(big.Int)
+		}
+		for _, places := range [...]*big.Int{before[segment], before["*"]} {
+			places.SetBit(places, len(segments)-i, 1)
+		}
 	}
-	return all
+	return before
+}
+
+// upTo returns every place where at most so many segments are left.
+func upTo(left int) *big.Int {
+	places := new(big.Int)
+	return places.Sub(places.SetBit(places, left+1, 1), big.NewInt(1))
+}
+
+// sharedKeys appends the keys that are in both maps. It goes through the smaller.
+func sharedKeys[A, B any](keys []string, a map[string]A, b map[string]B) []string {
+	if len(a) > len(b) {
+		return sharedKeys(keys, b, a)
+	}
+	for key := range a {
+		if _, shared := b[key]; shared {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 func (p *Patterns[T]) report(found func(T)) {

@@ -56,6 +56,26 @@ func (s source) read(lookup Lookup) value {
 type message struct {
 	header Lookup
 	meter  *work.Meter
+	reads  int
+	known  map[source]value
+}
+
+// read returns a header. A selector can name one thousands of times, and its text can be
+// slow to unescape or to parse, so after the first few reads that is done only once.
+func (m *message) read(s source) value {
+	const few = 16
+	if m.reads++; m.reads <= few {
+		return s.read(m.header)
+	}
+	v, ok := m.known[s]
+	if !ok {
+		if m.known == nil {
+			m.known = map[source]value{}
+		}
+		v = s.read(m.header).withNumbers()
+		m.known[s] = v
+	}
+	return v
 }
 
 // Effort, in the units of package work.
@@ -65,7 +85,7 @@ const (
 )
 
 // test evaluates a condition.
-func (m message) test(n *node) truth {
+func (m *message) test(n *node) truth {
 	switch n.op {
 	case opOr:
 		return m.decide(n.args, yes)
@@ -85,7 +105,7 @@ func (m message) test(n *node) truth {
 }
 
 // decide evaluates AND or OR, which one decisive operand settles.
-func (m message) decide(operands []*node, decisive truth) truth {
+func (m *message) decide(operands []*node, decisive truth) truth {
 	result := -decisive
 	for _, n := range operands {
 		switch m.test(n) {
@@ -98,7 +118,7 @@ func (m message) decide(operands []*node, decisive truth) truth {
 	return result
 }
 
-func (m message) testString(n *node, v value) truth {
+func (m *message) testString(n *node, v value) truth {
 	switch {
 	case v.kind == null:
 		return unknown
@@ -112,13 +132,13 @@ func (m message) testString(n *node, v value) truth {
 	}
 }
 
-func (m message) eval(n *node) value {
+func (m *message) eval(n *node) value {
 	m.meter.Spend(1)
 	switch n.op {
 	case opLiteral:
 		return n.value
 	case opHeader:
-		v := n.source.read(m.header)
+		v := m.read(n.source)
 		m.meter.Spend(lookupEffort + len(v.text)/bytesPerEffort)
 		return v
 	case opAdd, opSubtract, opMultiply, opDivide, opRemainder:

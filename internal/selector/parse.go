@@ -49,9 +49,10 @@ var (
 // A parser descends through the grammar, with one method for each level of precedence.
 type parser struct {
 	scanner
-	depth int // of nesting
-	fuzzy int // what counts toward MaxFuzzy
-	size  int // of the nodes
+	depth      int // of nesting
+	fuzzy      int // what counts toward MaxFuzzy
+	size       int // of the nodes
+	remainders int
 
 	bareNot bool
 }
@@ -204,6 +205,11 @@ func (p *parser) arithmetic(operators map[string]op, operand func() *node) *node
 		o, ok := operators[p.token.symbol]
 		if !ok {
 			return n
+		}
+		if o == opRemainder {
+			if p.remainders++; p.remainders > maxRemainders {
+				p.failf(p.token.start, "the selector has more than %d %% operators", maxRemainders)
+			}
 		}
 		p.advance()
 		n = p.numeric(o, integer, n, operand())

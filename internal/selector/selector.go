@@ -25,6 +25,8 @@ const (
 	// MaxFuzzy bounds the parts of a selector's LIKE patterns that have a _ and
 	// stand between two %, in bytes together. Only those take more than linear time.
 	MaxFuzzy = 128
+	// maxRemainders bounds the % operators, which are slow for floats of very different sizes.
+	maxRemainders = 100
 )
 
 // A Lookup returns the value of a message's header. For the JMS names to work,
@@ -75,9 +77,10 @@ func (s *Selector) Size() int { return s.size }
 func (s *Selector) HasBareNot() bool { return s.bareNot }
 
 // Match reports whether the selector is true of a message, and counts its
-// effort on the meter, which may be nil. It does not allocate.
+// effort on the meter, which may be nil. It allocates only if it reads headers very many times.
 func (s *Selector) Match(header Lookup, meter *work.Meter) bool {
-	return message{header, meter}.test(s.root) == yes
+	m := message{header: header, meter: meter}
+	return m.test(s.root) == yes
 }
 
 // A Field is a header, read as one type. It is comparable.

@@ -24,10 +24,11 @@ func (k kind) String() string {
 
 // A value is what an expression yields. A boolean is the integer 0 or 1.
 type value struct {
-	kind    kind
-	integer int64
-	float   float64
-	text    []byte
+	kind                       kind
+	parsed, isInteger, isFloat bool // see withNumbers
+	integer                    int64
+	float                      float64
+	text                       []byte
 }
 
 // A truth is one of the three values of the logic. Its negative is its NOT.
@@ -63,10 +64,21 @@ func (v value) convert(to kind) (value, bool) {
 	case boolean:
 		return truthOf(isTrue(v.text)).value(), true
 	case integer, float:
+		if v.parsed {
+			return value{kind: to, integer: v.integer, float: v.float}, to == integer && v.isInteger || to == float && v.isFloat
+		}
 		return parseNumber(v.text, to)
 	default:
 		return value{kind: text, text: v.text}, true
 	}
+}
+
+// withNumbers returns a header that need not be parsed again to be converted.
+func (v value) withNumbers() value {
+	i, isInteger := parseNumber(v.text, integer)
+	f, isFloat := parseNumber(v.text, float)
+	v.parsed, v.isInteger, v.isFloat, v.integer, v.float = true, isInteger, isFloat, i.integer, f.float
+	return v
 }
 
 // number reads a header as whichever kind of number it spells.

@@ -40,6 +40,10 @@ func (m *Meter) Spent() int { return m.spent }
 // Exhausted reports whether what was allowed has been spent.
 func (m *Meter) Exhausted() bool { return m != nil && m.spent >= m.limit }
 
+// Overdrawn reports whether a whole slice more than was allowed has been spent. Only
+// very costly steps bring that about, and what can be put off at all must be then.
+func (m *Meter) Overdrawn() bool { return m != nil && m.spent-m.limit >= Slice }
+
 // A Job takes one small step of a large task, counts it on the meter, and
 // reports whether there is more to do. Anything may happen between two steps.
 type Job func() (more bool)

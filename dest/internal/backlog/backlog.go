@@ -107,7 +107,8 @@ type Page struct {
 // It keeps its topic from being forgotten, so it must be finished.
 type Gathering interface {
 	Step() (more bool)
-	// Finish takes what steps are left, so that the backlog reaches the present.
+	// Finish takes what steps are left, so that the backlog reaches the present. Once
+	// the meter is overdrawn, it takes the messages that came meanwhile without selecting.
 	Finish() Backlog
 }
 

@@ -104,7 +104,13 @@ func (r *replay) Finish() Backlog {
 	}
 	// The topic may have had more messages since the start, or even a new history.
 	if t.history != nil && t.history.newest().ID >= r.end {
-		newer := t.recall(Request{From: max(r.from, r.end), Last: math.MaxInt, Filter: r.filter, Selector: r.selector}).Finish()
+		rest := t.recall(Request{From: max(r.from, r.end), Last: math.MaxInt, Filter: r.filter, Selector: r.selector})
+		for more := true; more; more = rest.Step() {
+			if t.store.Overdrawn() {
+				rest.selector = nil
+			}
+		}
+		newer := rest.Finish()
 		return Backlog{Pages: append(r.backlog.Pages, newer.Pages...), Gap: r.backlog.Gap || newer.Gap}
 	}
 	return r.backlog

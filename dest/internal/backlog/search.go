@@ -14,6 +14,7 @@ type Search struct {
 	done    func()
 	shelf   *shelf
 	walk    *list.Walk[*value]
+	newest  uint64 // the id of the last value at the start
 	backlog Backlog
 
 	shows func(*Topic) bool
@@ -52,8 +53,7 @@ func (st *Store) SearchValues(pattern string, mayRead func(name string) bool, wa
 	only.Set(pattern, true)
 	s := &Search{store: st, want: want, done: func() {}, find: func() *shelf { return st.shelves[string(family)] }}
 	s.shows = func(t *Topic) (shown bool) {
-		st.Spend(15)
-		only.Match(t.stock.Name, func(bool) { shown = !t.settings.Filtered && mayRead(t.stock.Name) })
+		st.Spend(only.Match(t.stock.Name, func(bool) { shown = !t.settings.Filtered && mayRead(t.stock.Name) }))
 		return shown
 	}
 	s.begin()
@@ -62,7 +62,7 @@ func (st *Store) SearchValues(pattern string, mayRead func(name string) bool, wa
 
 func (s *Search) begin() {
 	s.shelf = s.find()
-	s.walk = s.shelf.Walk()
+	s.walk, s.newest = s.shelf.Walk(), s.shelf.Back().Value.ID
 }
 
 // Next looks at one more value, and returns it if it is wanted. It is for a caller
@@ -85,7 +85,7 @@ func (s *Search) Close() {
 func (s *Search) Step() (more bool) {
 	var msgs []message.Message
 	var leases []*lease
-	for steps := 0; len(msgs) < pageMessages && !s.store.Overrun(steps); steps++ {
+	for steps := 0; steps < pageMessages && (s.want.Selector == nil || !s.store.Overrun(steps)); steps++ {
 		v, ok := s.walk.Next()
 		if !ok {
 			break
@@ -102,7 +102,9 @@ func (s *Search) Step() (more bool) {
 	if len(msgs) > 0 {
 		s.backlog.Pages = append(s.backlog.Pages, s.store.pageOf(msgs, leases))
 	}
-	return s.walk.Ahead() != nil
+	// Values can change faster than a selector gets through them, so those are left to Finish.
+	next := s.walk.Ahead()
+	return next != nil && (s.want.Selector == nil || next.Value.ID <= s.newest)
 }
 
 func (s *Search) wants(v *value) bool {
@@ -121,7 +123,11 @@ func (s *Search) Finish() Backlog {
 		s.walk.Close()
 		s.begin()
 	}
-	for s.Step() {
+	for s.walk.Ahead() != nil {
+		if s.store.Overdrawn() {
+			s.want.Selector = nil
+		}
+		s.Step()
 	}
 	s.Close()
 	return s.backlog

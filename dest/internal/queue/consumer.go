@@ -137,7 +137,7 @@ func (en *Engine) offer(c *Consumer) {
 		c.node.Unlink()
 	}
 	for steps := 0; !c.resting.Empty() && c.hasRoom(); steps++ {
-		if en.Overrun(steps) {
+		if en.Overrun(steps) || en.Overdrawn() {
 			en.Later(func() { en.offer(c) })
 			return
 		}

@@ -37,7 +37,7 @@ type Engine struct {
 
 // Open readies an engine.
 func (en *Engine) Open(depot *stock.Depot) {
-	en.Depot, en.orphans, en.freed = depot, memory.Open(depot.Budget, limits.Stored), memory.Open(depot.Budget, limits.Stored)
+	en.Depot, en.orphans, en.freed = depot, memory.Open(depot.Budget, limits.Replay), memory.Open(depot.Budget, limits.Stored)
 }
 
 // Orphaned returns the bytes that are charged to the engine and to no queue.

@@ -13,7 +13,9 @@ import (
 // queue is full it gives up on its oldest, or on this one if that would not make room.
 func (q *Queue) Feed(m message.Message) {
 	q.stock.LimitLife(&m)
-	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(&m)}, 0, q.dropOldest) {
+	displaced := q.displaced
+	q.displaced = 0
+	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(&m)}, displaced, q.dropOldest) {
 		q.shared.countDropped()
 		lost := m // so that only this case puts it on the heap
 		q.stock.Owner.GiveUp(&lost, message.Overflowed)
@@ -22,6 +24,24 @@ func (q *Queue) Feed(m message.Message) {
 	q.stock.AddDepth(1)
 	q.insert(&m, 0, q.engine.Stamp(0))
 	q.serveNew(1)
+}
+
+// MakeRoom is a step toward a [Queue.Feed] of so many bytes, which may displace
+// thousands of small messages. It reports whether there are more to give up on.
+func (q *Queue) MakeRoom(bytes int) (more bool) {
+	const step = 256
+	left := step
+	evict := func() (freed int) {
+		if more = left == 0; !more {
+			left, freed = left-1, q.dropOldest()
+			q.displaced += freed
+		}
+		return freed
+	}
+	if bytes > step*message.Overhead && q.stock.Displace(stock.Size{Messages: 1, Bytes: bytes}, q.displaced, evict) {
+		q.stock.Account.Add(-bytes)
+	}
+	return more
 }
 
 // shorten gives up on a message that is beyond MaxLength, and reports whether there was one.

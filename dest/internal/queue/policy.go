@@ -73,7 +73,7 @@ type special struct {
 const (
 	policyCost  = 512
 	levelCost   = 64
-	viewCost    = 256
+	viewCost    = 640 // without its selector, which the consumer's connection pays for
 	specialCost = 96
 )
 
@@ -218,7 +218,7 @@ func (p *policy) newView(s *selector.Selector, sole *seat) *view {
 	} else {
 		p.index.Add(s, &v.indexed)
 	}
-	p.chargeView(v, viewCost+selection.Cost(s))
+	p.chargeView(v, viewCost)
 	p.rewind(v)
 	return v
 }

@@ -26,9 +26,10 @@ type Queue struct {
 	watchers int              // and those that are a pattern's
 	policy   *policy
 
-	pauses   int  // it serves nobody while messages are on their way back to its front
-	unserved bool // a job is due to serve it
-	closed   bool
+	displaced int  // the bytes that MakeRoom has freed for the next Feed
+	pauses    int  // it serves nobody while messages are on their way back to its front
+	unserved  bool // a job is due to serve it
+	closed    bool
 }
 
 // New returns an empty queue, which pays from a stock.

@@ -115,9 +115,11 @@ func (x *Index[T]) Remove(s *selector.Selector, n *list.Node[T]) {
 }
 
 // Match calls found, which must not change the index, with each value that wants a message.
+// Once the meter is overdrawn it evaluates no more selectors and takes them to match, so
+// the caller must then test those it was given, in steps of its own.
 func (x *Index[T]) Match(header selector.Lookup, meter *work.Meter, found func(T)) {
 	for c := range x.general.All {
-		if c.selector == nil || c.selector.Match(header, meter) {
+		if c.selector == nil || meter.Overdrawn() || c.selector.Match(header, meter) {
 			c.report(meter, found)
 		}
 	}

@@ -62,8 +62,10 @@ func (c *Clock) After(span time.Duration) time.Duration {
 }
 
 // Overrun reports whether a loop that has taken so many steps should stop for
-// this turn. It allows a few whatever the meter says, so that all work gets on.
-func (c *Clock) Overrun(steps int) bool { return steps >= 8 && c.Exhausted() }
+// this turn. It allows a few, or one that is very costly, whatever the meter says, so that all work gets on.
+func (c *Clock) Overrun(steps int) bool {
+	return c.Exhausted() && (steps >= 8 || steps >= 1 && c.Overdrawn())
+}
 
 // Count notes the steps that a timer has taken, for [Clock.Tired].
 func (c *Clock) Count(steps int) { c.allowance -= steps }

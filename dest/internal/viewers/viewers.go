@@ -192,11 +192,11 @@ func (x *Index[T]) Match(name string) []*T {
 		c.byName = map[string]*matched[T]{}
 	}
 	m := &matched[T]{name: strings.Clone(name)} // so that a caller's name need not be on the heap
-	x.patterns.Match(m.name, func(p *pattern[T]) { x.search(p, m) })
+	effort := x.patterns.Match(m.name, func(p *pattern[T]) { x.search(p, m) })
 	cost := 96 + len(name) + 8*cap(m.values)
 	c.byName[m.name], c.last, c.cost = m, m, c.cost+cost
 	x.Account.Add(cost)
-	x.Depot.Spend(30 + len(name))
+	x.Depot.Spend(30 + len(name) + effort)
 	return m.values
 }
 

@@ -22,8 +22,7 @@ type valve struct {
 	got  []byte
 }
 
-func (v *valve) LimitUnsent(int)  {}
-func (v *valve) CloseWrite() bool { return true }
+func (v *valve) LimitUnsent(int) {}
 
 func (v *valve) Write(pieces [][]byte) (int, error) {
 	text := bytes.Join(pieces, nil)

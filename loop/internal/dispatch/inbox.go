@@ -65,9 +65,12 @@ func (d *Dispatcher) receive(m mail.Message) (more bool) {
 	case *mail.Delivery:
 		m.Subscription.(*fanout.Subscription).Deliver(m.Messages)
 	case *mail.Joined:
+		if d.out.Sift(m) {
+			return true
+		}
 		s := m.Subscription.(*fanout.Subscription)
 		connOf(s).attend(s, 1)
-		s.Start(m.Audience, m.Backlog)
+		s.Start(m)
 	case mail.Consuming:
 		s := m.Subscription.(*fanout.Subscription)
 		connOf(s).attend(s, 1)

@@ -41,19 +41,32 @@ func (c *Conn) memory() int {
 	return c.account.Held() + c.work.transactions.Stored()
 }
 
+// smallGrowth is what a connection may add however full the broker is.
+const smallGrowth = 128 << 10
+
 // outgrowsSurvey is the backstop for what takes no credit, and so can grow while a
 // survey is held up in the mail.
 func (c *Conn) outgrowsSurvey(bytes int) bool {
-	const small = 128 << 10
 	m := &c.d.group.Memory
-	return bytes > small && c.state < ending && m.Used() > m.Limit()/4*5
+	return bytes > smallGrowth && c.state < ending && m.Used() > m.Limit()/4*5
 }
 
 // checkGrowth follows each read, for unfinished frames and open transactions.
 func (c *Conn) checkGrowth() {
 	if c.outgrowsSurvey(c.work.retained() + c.work.transactions.Stored()) {
-		c.cutInFrame(limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", c.d.group.Memory.Limit()))
+		c.cutInFrame(c.noRoomForFrame())
 	}
+}
+
+// hasRoomForCopies is for a composite name, whose SEND takes many times what was read
+// before any credit can be withheld.
+func (c *Conn) hasRoomForCopies(bytes int) bool {
+	m := &c.d.group.Memory
+	return bytes <= smallGrowth || m.Used()-m.UsedFor(limits.History)+int64(bytes) <= m.Limit()
+}
+
+func (c *Conn) noRoomForFrame() *limits.Error {
+	return limits.QueueFull.Errorf("there is no room for this frame under the %d bytes of max_memory", c.d.group.Memory.Limit())
 }
 
 // outputGrew follows each growth of an output, which one message can cause for

@@ -32,10 +32,11 @@ func (s *tripwire) Write(pieces [][]byte) (int, error) {
 func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 	var panics []any
 	r := new(rig)
-	r.loop = dispatch.NewGroup(route.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
+	r.group = dispatch.NewGroup(route.NewSettings(conf.Embedded()), []dispatch.Host{r}, dispatch.Hooks{
 		Closed:   func(dispatch.Close) {},
 		Panicked: func(value any, _ []byte) { panics = append(panics, value) },
-	}).Loops()[0]
+	})
+	r.loop = r.group.Loops()[0]
 	var unlucky, bystander tripwire
 	for _, s := range []*tripwire{&unlucky, &bystander} {
 		r.feed(r.loop.Open(s, false), []byte("CONNECT\n\n\x00SUBSCRIBE\nid:0\ndestination:memtop\n\n\x00"))

@@ -22,10 +22,13 @@ type rig struct {
 	loop    *dispatch.Dispatcher
 	group   *dispatch.Group
 	woken   bool
-	longest int // the most effort that a turn has taken
+	longest int   // the most effort that a turn has taken
+	fullest int64 // the most memory that was in use after one
+	elapsed time.Duration
+	closed  []dispatch.Close
 }
 
-func (r *rig) Now() time.Time         { return time.Unix(1, 0) }
+func (r *rig) Now() time.Time         { return time.Unix(1, 0).Add(r.elapsed) }
 func (r *rig) Wake()                  { r.woken = true }
 func (r *rig) Visit(func()) bool      { return false }
 func (r *rig) SetAlarm(time.Duration) {}
@@ -37,7 +40,7 @@ func newRigWith(t testing.TB, directives string) *rig { return rigFor(stomptest.
 func rigFor(cfg *conf.Config) *rig {
 	r := new(rig)
 	r.group = dispatch.NewGroup(route.NewSettings(cfg), []dispatch.Host{r}, dispatch.Hooks{
-		Closed:   func(dispatch.Close) {},
+		Closed:   func(c dispatch.Close) { r.closed = append(r.closed, c) },
 		Panicked: func(value any, stack []byte) { panic(fmt.Sprintf("%v\n%s", value, stack)) },
 	})
 	r.loop = r.group.Loops()[0]
@@ -62,12 +65,14 @@ func (r *rig) settle() {
 		before := meter.Spent()
 		r.woken = false
 		r.loop.Turn()
-		r.longest = max(r.longest, meter.Spent()-before)
+		r.longest, r.fullest = max(r.longest, meter.Spent()-before), max(r.fullest, r.group.Memory.Used())
 	}
 }
 
 type bottomless struct{ fanout.Socket }
 
+func (bottomless) CloseWrite() bool     { return true }
+func (bottomless) Close()               {}
 func (bottomless) Pause(bool) error     { return nil }
 func (bottomless) RemoteAddr() net.Addr { return nil }
 

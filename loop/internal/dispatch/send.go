@@ -77,10 +77,15 @@ func (c *Conn) sendInFull(to *target, f *frame.Frame, has intent.Options, tx *tr
 	if to.First.Kind == route.Token {
 		return c.renewToken(f.Body, tx != nil)
 	}
-	for _, t := range to.All {
+	copied := 0
+	for i, t := range to.All {
+		copied = i * len(f.Body)
 		if tx == nil && c.mustWaitToSend(t) {
 			return errWait // before the headers are edited, since the frame will come again
 		}
+	}
+	if tx == nil && !c.hasRoomForCopies(copied) {
+		return c.noRoomForFrame()
 	}
 	declared := to.First.Declaration
 	asked, err := c.d.intent.Send(&to.Target, c.client(), f, has)
@@ -92,7 +97,9 @@ func (c *Conn) sendInFull(to *target, f *frame.Frame, has intent.Options, tx *tr
 		c.noteDeclaration(to.First.Declaration)
 	}
 	for i, t := range to.All {
-		c.d.meter.Spend(i * len(f.Body) / 64)
+		if i > 0 {
+			c.d.meter.Spend(frameEffort*(1+len(f.Headers)) + len(f.Body)/32)
+		}
 		switch {
 		case asked.Stale && !t.Route.Rule.Queue:
 		case tx != nil:

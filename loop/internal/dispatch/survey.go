@@ -42,8 +42,9 @@ func (c holder) Trim() {
 }
 
 // Weight leaves out what a queue has given the connection, since that would only go
-// back. Subscriptions count only if they are a real share of the budget: an idle
-// client is nobody's trouble.
+// back, unless it may be what queues no longer hold: a browser's copies, or messages
+// that were settled unread. Subscriptions count only if they are a real share of the
+// budget: an idle client is nobody's trouble.
 func (c holder) Weight() int {
 	weight := c.memory() + c.out.Conflated()
 	if subs := c.out.Subs.Cost(); int64(subs) < c.d.group.Memory.Limit()/256 {
@@ -53,7 +54,8 @@ func (c holder) Weight() int {
 		weight += h.Replies
 	}
 	if c.out.Blocked {
-		weight += c.out.Topical() + c.out.Replies()
+		own := c.out.Topical() + c.out.Replies()
+		weight += own + min(c.out.Bytes()-own, int(c.d.group.Memory.UsedFor(limits.Replay)))
 	}
 	return weight
 }

@@ -2,24 +2,28 @@ package fanout
 
 import (
 	"xtomp/dest"
+	"xtomp/internal/selector"
 	"xtomp/internal/work"
+	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/output"
 )
 
 // An audience is the subscribers on this loop behind one [dest.Audience].
 type audience struct {
-	handle *dest.Audience
-	subs   []*Subscription
-	served int // how many of the first have had the cast that is being fanned out
+	handle   *dest.Audience
+	selector *selector.Selector // nil if they get every message
+	subs     []*Subscription
+	served   int // how many of the first have had the cast that is being fanned out
 
 	interval *interval      // under batch_interval
 	latest   *output.Latest // under slow_consumer conflate
 }
 
 // Start seats a subscription that its topic has accepted, and gives it its backlog.
-func (s *Subscription) Start(handle *dest.Audience, backlog dest.Backlog) {
+func (s *Subscription) Start(j *mail.Joined) {
+	handle, backlog := j.Audience, &j.Backlog
 	if handle.Local == nil {
-		handle.Local = &audience{handle: handle}
+		handle.Local = &audience{handle: handle, selector: j.Selector}
 	}
 	a := handle.Local.(*audience)
 	s.Joined, s.audience, s.seat = true, a, int32(len(a.subs))
@@ -30,7 +34,7 @@ func (s *Subscription) Start(handle *dest.Audience, backlog dest.Backlog) {
 		s.outlet.loop.meter.Spend(work.Step/5 + len(page.Messages)/8)
 		r := output.NewRun(page.Messages, &output.Lease{End: page.Release})
 		r.Replayed = true
-		if !s.outlet.muted {
+		if !s.outlet.muted && len(page.Messages) > 0 {
 			s.outlet.push(&r, &s.Subscription, bulk)
 		}
 		r.Release()

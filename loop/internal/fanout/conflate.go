@@ -27,6 +27,9 @@ type straggler struct {
 // staleLimit is about how many bytes the kernel may keep for such a connection.
 const staleLimit = 16 << 10
 
+// mostPushed bounds the bytes that a full socket can send back to the stores in one step.
+const mostPushed = 256 << 10
+
 func (o *Outlet) conflation() *conflation {
 	if o.extra == nil {
 		return nil
@@ -45,7 +48,7 @@ func (s *Subscription) conflate(r *output.Run, way priority, batched bool) {
 		o.Socket.LimitUnsent(staleLimit)
 		o.loop.meter.Spend(work.Step)
 	}
-	if !o.Blocked && (o.Long() || o.Lag() >= o.loop.settings.MaxPending) {
+	if !o.Blocked && (o.Long() || o.Lag() >= min(mostPushed, o.loop.settings.MaxPending)) {
 		o.Flush()
 	}
 	switch {
@@ -88,7 +91,11 @@ func (o *Outlet) takeBack(state *conflation) {
 // pushLatest gives the connection's stragglers what is due to them, or all that
 // there is. Its output must have no message that could still be taken back.
 func (o *Outlet) pushLatest(state *conflation, all bool) {
+	until := o.loop.meter.Spent() + work.Slice/2
 	state.behind = slices.DeleteFunc(state.behind, func(s straggler) bool {
+		if !all && !o.Empty() && o.loop.meter.Spent() >= until {
+			return false // its turn comes once the output is empty again
+		}
 		o.loop.meter.Spend(5)
 		if o.muted || !s.latest.Behind(s.sub) {
 			s.latest.Leave(s.sub)

@@ -22,6 +22,7 @@ type fanOut struct {
 	way     priority // the line for its subscribers
 	slowest priority
 	copied  *output.Run // of that cast, if any laggard has needed one
+	sieve   sieve
 }
 
 func (l *Loop) fanOutOf(p *mail.Parcel) *fanOut {
@@ -60,6 +61,15 @@ func (l *Loop) FanOut(p *mail.Parcel) (more bool) {
 	for ; job.next < len(p.Casts); job.next++ {
 		cast := &p.Casts[job.next]
 		a := l.audienceOf(cast)
+		if cast.Untested && a != nil && a.selector != nil {
+			if job.sieve.sift(&cast.Messages, a.selector, l.meter) {
+				return true
+			}
+			cast.Untested, job.runs[job.next] = false, output.NewRun(cast.Messages, &job.Lease)
+		}
+		if len(cast.Messages) == 0 {
+			a = nil
+		}
 		if a != nil && !job.begun {
 			l.beginCast(job, cast, a)
 		}
@@ -95,7 +105,7 @@ func (l *Loop) beginCast(job *fanOut, cast *mail.Cast, a *audience) {
 }
 
 func (job *fanOut) endCast(a *audience) {
-	job.begun = false
+	job.begun, job.sieve = false, sieve{}
 	if job.copied != nil {
 		job.copied.Release()
 		job.copied = nil

@@ -202,6 +202,7 @@ func (e *Edge) Handled() {
 // noteDestination allocates nothing for a client that keeps to one.
 func (e *Edge) noteDestination(f *frame.Frame) {
 	if f.Command == frame.Ack || f.Command == frame.Nack {
+		e.loop.Owner().Work.Spend(e.acks.others.Len() / 8) // it may search them all
 		e.in.destination, e.in.namedBy = name{written: e.acks.destinationOf(f)}, f.Command
 		return
 	}

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"strings"
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/names"
@@ -101,14 +102,20 @@ func (p *planner) locate(source *dialect.Source) (at place, err *limits.Error) {
 	return at, err
 }
 
+// mostAfterHash bounds the segments of a pattern that must be tried at every place in a name.
+const mostAfterHash = 8
+
 // locatePattern checks no right, since a pattern skips what it may not show.
 func (p *planner) locatePattern(source *dialect.Source) (place, *limits.Error) {
 	name := []byte(source.Native)
+	_, afterHash, _ := strings.Cut(strings.ReplaceAll(source.Native, "/#.", ".#."), ".#.")
 	reach := p.Settings.Reach(name, source.Queues)
 	at := place{Source: source, route: reach.First, pattern: true, shared: reach.Shared}
 	switch {
 	case !names.WellFormed(at.Native) || route.Padded(name) || reach.First == nil:
 		return at, limits.DestinationUnknown.Errorf("the wildcard %q can match no configured %s", name, route.KindOf(&dest.Rule{Queue: at.Queues}))
+	case strings.Count(afterHash, ".") >= mostAfterHash:
+		return at, limits.Syntax.Errorf("the wildcard %q has more than %d segments after a #", name, mostAfterHash)
 	case p.history.explicit:
 		return at, limits.Syntax.Errorf("since and last need one topic, not a wildcard")
 	}

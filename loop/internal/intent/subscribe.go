@@ -84,7 +84,7 @@ func (r *Reader) newSubscription(out *fanout.Outlet, f *frame.Frame) (*fanout.Su
 	case out.Subs.Count() >= most:
 		err = limits.SubscriptionsFull.Errorf("this connection has the %d subscriptions of max_subscriptions", most)
 	case err == nil:
-		err = r.checkRoomToSubscribe(out.Subs.Count())
+		err = r.checkRoomToSubscribe(&out.Subs, f)
 	}
 	if err != nil {
 		return nil, 0, err
@@ -95,10 +95,12 @@ func (r *Reader) newSubscription(out *fanout.Outlet, f *frame.Frame) (*fanout.Su
 }
 
 // checkRoomToSubscribe bounds the subscriptions that are too light to be cut for.
-// A connection's first few always fit, so that consumers can drain a full broker.
-func (r *Reader) checkRoomToSubscribe(subscriptions int) *limits.Error {
+// A connection's first few always fit if they are small, so that consumers can drain a full broker.
+func (r *Reader) checkRoomToSubscribe(subs *fanout.Subscriptions, f *frame.Frame) *limits.Error {
 	m := r.Memory
-	if subscriptions >= 16 && m.Exceeded() && !m.Crowded() && m.UsedFor(limits.Working) > m.Limit()/4 {
+	selector, _ := f.Get("selector") // which takes up to a hundred times its text
+	small := subs.Count() < 16 && subs.Cost() < 64<<10 && len(selector) <= 256
+	if !small && m.Exceeded() && !m.Crowded() && m.UsedFor(limits.Working) > m.Limit()/4 {
 		return limits.QueueFull.Errorf("there is no room for this subscription under the %d bytes of max_memory", m.Limit())
 	}
 	return nil

@@ -31,6 +31,8 @@ type Cast struct {
 	Audience *dest.Audience
 	Topic    []byte
 	Route    *route.Route
+	// Untested says that the audience's selector, if it has one, may not want them all.
+	Untested bool
 }
 
 var parcels sync.Pool

@@ -1,6 +1,9 @@
 package mail
 
-import "xtomp/dest"
+import (
+	"xtomp/dest"
+	"xtomp/internal/selector"
+)
 
 // What owners tell the loops of subscribers, beside a [Parcel]. An audience's
 // Local field belongs to its loop, and the rest of it to its owner.
@@ -11,6 +14,11 @@ type Joined struct {
 	Subscription Handle
 	Audience     *dest.Audience
 	Backlog      dest.Backlog
+	Selector     *selector.Selector
+	// Untested is how many of the backlog's first pages may have messages that the selector does not want.
+	Untested int
+	// Local is for the receiving loop.
+	Local any
 }
 
 // A Consuming says that a queue has accepted a subscription.

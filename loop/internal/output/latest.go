@@ -254,7 +254,7 @@ func (l *Latest) takeSnapshot(from uint64, now time.Duration, m *work.Meter) *sn
 			shot.to = shot.seqs[most-1] + 1
 			return false
 		}
-		m.Spend(3)
+		m.Spend(10)
 		shot.seqs, shot.msgs = append(shot.seqs, seq), append(shot.msgs, v.message)
 		bytes += v.cost()
 		return true

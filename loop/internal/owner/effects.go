@@ -12,9 +12,9 @@ import (
 
 // Pack puts the broadcasts of one publish into the parcels for their loops.
 func (o *Owner) Pack(b *mail.Batch, to *route.Address) {
-	effects := &o.Table.Effects
+	effects, untested := &o.Table.Effects, o.Work.Overdrawn()
 	for _, cast := range effects.Broadcasts {
-		o.cast(cast.Audience.Place, b, mail.Cast{Messages: cast.Messages, Audience: cast.Audience, Topic: to.Name, Route: to.Route})
+		o.cast(cast.Audience.Place, b, mail.Cast{Messages: cast.Messages, Audience: cast.Audience, Topic: to.Name, Route: to.Route, Untested: untested})
 	}
 	o.Work.Spend(5 * len(effects.Broadcasts))
 	clear(effects.Broadcasts)
@@ -49,11 +49,13 @@ func (o *Owner) CarryOut() {
 	for _, letter := range letters {
 		o.forward(letter)
 	}
-	due := o.Table.Effects.Due
-	o.Table.Effects.Due = nil
-	for _, posting := range due {
-		o.Inject(posting.Destination, posting.Message)
+	if due := o.Table.Effects.Due; due != nil && !o.injected.behind(o.Memory) {
+		o.Table.Effects.Due = nil
+		for _, posting := range due {
+			o.Inject(posting.Destination, posting.Message)
+		}
 	}
+	o.checkInjected()
 	o.audit()
 }
 
@@ -85,6 +87,10 @@ func (o *Owner) deliver() {
 func (o *Owner) forward(dead dest.DeadLetter) {
 	const bookkeeping = 320
 	o.Work.Spend(100)
+	if o.injected.flooding(o.Memory) {
+		o.Discard(1)
+		return
+	}
 	if !o.Settings.Shared(dead.Destination) {
 		o.Inject(dead.Destination, dead.Message)
 		return
@@ -93,16 +99,6 @@ func (o *Owner) forward(dead dest.DeadLetter) {
 	letter := &mail.DeadLetter{To: to.Address, Message: dead.Message, Account: memory.Open(o.Memory, limits.Stored)}
 	if letter.Account.Store(cap(dead.Message.Data) + len(to.Name) + bookkeeping) {
 		o.Port.Send(to.Owner, letter)
-	} else {
-		o.Discard(1)
-	}
-}
-
-// Inject publishes a message of the broker's own, fresh from [dest.Encode], at
-// any owner. No client waits for it, so a refusal is only counted.
-func (o *Owner) Inject(name string, m dest.Message) {
-	if to := o.Settings.OwnTarget(o.Layout, name); to != nil {
-		o.Port.Send(to.Owner, mail.Single(to.Address, m).Seal(o.Memory))
 	} else {
 		o.Discard(1)
 	}

@@ -53,6 +53,7 @@ type Owner struct {
 
 	// accepted and discarded count the messages that never reached the table.
 	accepted, discarded uint64
+	injected            injected
 	rooms               rooms
 	parcels             mail.Drafts[mail.Parcel]
 	jobs                work.Jobs

@@ -6,7 +6,7 @@ import (
 )
 
 // doSome does as much of an op as the turn allows, and leaves in it what is
-// still to do. The ops that can be large are the three that it knows.
+// still to do.
 func (o *Owner) doSome(b *mail.Batch, op *mail.Op) (finished bool) {
 	if op.Kind == mail.Publish && op.Address.Kind == route.Configured {
 		return o.publishSome(b, op)
@@ -22,11 +22,33 @@ func (o *Owner) doSome(b *mail.Batch, op *mail.Op) (finished bool) {
 			return false
 		}
 	}
-	done, err := o.Do(b, op)
-	if err != nil {
-		b.Refuse(op.Seq+uint64(done), err)
+	return o.doFew(b, op)
+}
+
+// doFew does an op a few frames at a time, since any one of them can cost a lot: a NACK
+// may copy a large message, and a reply may meet many selectors.
+func (o *Owner) doFew(b *mail.Batch, op *mail.Op) (finished bool) {
+	few := int32(1)
+	switch {
+	case op.Kind == mail.Ask:
+		few = op.To - op.From
+	case op.Kind == mail.Ack, op.Kind == mail.Publish && op.Route.Rule.Queue:
+		few = 256
 	}
-	return true
+	for end := op.To; ; {
+		op.To = min(end, op.From+few)
+		done, err := o.Do(b, op)
+		if err != nil {
+			b.Refuse(op.Seq+uint64(done), err)
+		}
+		if err != nil || op.To == end {
+			return true
+		}
+		op.Seq, op.From, op.To = op.Seq+uint64(few), op.To, end
+		if o.Work.Exhausted() {
+			return false
+		}
+	}
 }
 
 func (o *Owner) publishSome(b *mail.Batch, op *mail.Op) (finished bool) {

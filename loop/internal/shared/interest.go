@@ -20,19 +20,20 @@ type interest struct {
 // join adds a subscriber, and flags a gap if it asks for messages from a time
 // when this node was not getting them all.
 func (s *Owner) join(j *mail.Join) (err *limits.Error) {
+	joined, err := s.Join(j) // first, since it ends the gathering of the backlog
+	if err != nil {
+		return err
+	}
 	in := s.interests[j.Name]
 	if in == nil {
 		in = &interest{from: s.MessageIDs.Load()}
 		if in.charge, err = s.admit(1024 + 8*len(j.Name)); err != nil {
+			for _, page := range joined.Backlog.Pages {
+				page.Release()
+			}
+			s.Table.Leave(joined.Audience)
 			return err
 		}
-	}
-	joined, err := s.Join(j)
-	if err != nil {
-		if in.subscriptions == 0 {
-			s.refund(in.charge)
-		}
-		return err
 	}
 	s.watch(j.Name, in, joined.Audience)
 	complete, backlog := s.completeFrom(j.Name, in), &joined.Backlog

@@ -113,7 +113,7 @@ func (s *Owner) work(r *request) (finished bool) {
 	}()
 	for ; r.Next < len(r.Ops); r.Next++ {
 		op := &r.Ops[r.Next]
-		if r.needsCluster() || s.Work.Exhausted() {
+		if r.needsCluster() || s.Work.Exhausted() || s.gathers(r, op) {
 			return false
 		}
 		done, err := s.do(r, op)
@@ -122,6 +122,13 @@ func (s *Owner) work(r *request) (finished bool) {
 		}
 	}
 	return true
+}
+
+// gathers collects some of a join's backlog, and reports whether there is more.
+func (s *Owner) gathers(r *request, op *mail.Op) bool {
+	j, joins := op.Request.(*mail.Join)
+	op.Begun = joins && (op.Begun || r.Allows(op))
+	return op.Begun && s.Table.Gather(&j.Join)
 }
 
 // do is [owner.Owner.Do] for an op whose turn has come.
@@ -137,7 +144,7 @@ func (s *Owner) do(r *request, op *mail.Op) (done int, err *limits.Error) {
 	switch {
 	case op.Kind == mail.Publish:
 		return s.finishSend(r, op)
-	case !r.Allows(op):
+	case !op.Begun && !r.Allows(op):
 	case op.Kind == mail.Ask:
 		err = s.grant(op.Request)
 	default:
