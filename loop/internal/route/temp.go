@@ -90,14 +90,17 @@ func splitPublic(name []byte) [][]byte {
 func EpochOf(public []byte) string { return string(splitPublic(public)[0]) }
 
 // Replies makes and reads the public names of temporary queues. It keeps a
-// hash and its last answer, so each loop needs one of its own.
+// hash and its latest answers, so each loop needs one of its own.
 type Replies struct {
 	layout Layout
 	epoch  string
 	mac    hash.Hash
+	recent [61]publicName // by session; a prime, since a loop's sessions are evenly spaced
+}
 
-	lastSession          uint64
-	lastTemp, lastPublic []byte
+type publicName struct {
+	session      uint64
+	temp, public []byte
 }
 
 // NewReplies takes the epoch and the secret key that all loops of a broker share.
@@ -113,15 +116,16 @@ func (r *Replies) sign(session, suffix []byte) []byte {
 
 // Public returns the name under which responders reach a session's temporary queue.
 func (r *Replies) Public(session uint64, temp []byte) []byte {
-	if r.lastSession != session || !bytes.Equal(r.lastTemp, temp) {
+	known := &r.recent[session%uint64(len(r.recent))]
+	if known.session != session || !bytes.Equal(known.temp, temp) {
 		id, suffix := strconv.AppendUint(nil, session, 10), temp[len(tempPrefix):]
 		if isTempTopic(temp) {
 			id, suffix = append(id, topicMark...), temp[len(tempTopicPrefix):]
 		}
-		r.lastSession, r.lastTemp = session, bytes.Clone(temp)
-		r.lastPublic = bytes.Join([][]byte{[]byte(replyPrefix + r.epoch), id, r.sign(id, suffix), suffix}, []byte("."))
+		known.session, known.temp = session, bytes.Clone(temp)
+		known.public = bytes.Join([][]byte{[]byte(replyPrefix + r.epoch), id, r.sign(id, suffix), suffix}, []byte("."))
 	}
-	return r.lastPublic
+	return known.public
 }
 
 // Resolve sets the target for a SEND by this session to its own temporary
@@ -143,7 +147,7 @@ func (r *Replies) Resolve(to *Target, s *Settings, session uint64, name []byte) 
 		session, temp = uint64(id), append([]byte(prefix), parts[3]...)
 		if string(parts[0]) != r.epoch {
 			to.Kind = Late
-		} else if !hmac.Equal(parts[2], r.sign(parts[1], parts[3])) {
+		} else if !hmac.Equal(name, r.Public(session, temp)) {
 			return notOurs(name)
 		}
 	}
