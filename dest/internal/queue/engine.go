@@ -29,6 +29,7 @@ type Engine struct {
 
 	alarms    timers.Heap[*queued]
 	consumers list.List[*Consumer] // those that are subscribed or still hold messages
+	seated    map[uint64]int       // the memory of each connection's seats by patterns
 	unacked   unackedIndex
 	spare     []*queued      // for the next messages, so that a queue in flow makes less garbage
 	orphans   memory.Account // see setOrphaned
@@ -37,6 +38,7 @@ type Engine struct {
 
 // Open readies an engine.
 func (en *Engine) Open(depot *stock.Depot) {
+	en.seated = map[uint64]int{}
 	en.Depot, en.orphans, en.freed = depot, memory.Open(depot.Budget, limits.Replay), memory.Open(depot.Budget, limits.Stored)
 }
 

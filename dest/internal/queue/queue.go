@@ -60,6 +60,7 @@ func (q *Queue) Close() {
 	q.closed = true
 	for s := range q.seats.All {
 		s.turn.Unlink()
+		q.engine.countSeats(s.consumer, -1)
 	}
 }
 

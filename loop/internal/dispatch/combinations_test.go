@@ -157,8 +157,9 @@ func TestPublishersDoNotPayForAConsumer(t *testing.T) {
 		frames string
 		cut    bool
 	}{
-		"whose selector is at many queues": {"SUBSCRIBE\nid:0\ndestination:/queue/q.*\nselector:" + costly + "\n\n\x00", false},
-		"who browses and does not read":    {numbered(20, "SUBSCRIBE\nid:@\ndestination:/queue/large\nbrowser:true\n\n\x00"), true},
+		"whose selector is at many queues":  {"SUBSCRIBE\nid:0\ndestination:/queue/q.*\nselector:" + costly + "\n\n\x00", false},
+		"who has many seats at many queues": {numbered(1000, "SUBSCRIBE\nid:@\ndestination:/queue/q.*\nselector:a=@\n\n\x00"), false},
+		"who browses and does not read":     {numbered(20, "SUBSCRIBE\nid:@\ndestination:/queue/large\nbrowser:true\n\n\x00"), true},
 	} {
 		r := newRigWith(t, "dialect activemq; max_memory 8m;"+queues)
 		publisher, stalled := r.client(""), &valve{}
