@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -69,9 +70,11 @@ func TestLargeJobsStayWithinTheBudgetOfATurn(t *testing.T) {
 			c.connect(times(5, "SUBSCRIBE\ndestination:/queue/a\nid:%d\nselector:size < -%d"))
 			c.connect(times(1, "SUBSCRIBE\ndestination:/queue/a"))
 		}},
-		"subscription queues": {200 * 30, func(c *crowd) {
-			c.connect(times(200, "SUBSCRIBE\ndestination:/topic/a\nid:%d\nx-queue-name:%d"))
-			c.connect(times(30, "SEND\ndestination:/topic/a"))
+		"subscription queues": {25 * 200 * 3, func(c *crowd) {
+			for i := range 25 {
+				c.connect(times(200, "SUBSCRIBE\ndestination:/topic/a\nid:%d\nx-queue-name:%d-"+strconv.Itoa(i)))
+			}
+			c.connect(times(3, "SEND\ndestination:/topic/a"))
 		}},
 		"delays that end together": {many, func(c *crowd) {
 			c.connect(times(many, "SEND\ndestination:/due/a\nAMQ_SCHEDULED_DELAY:10"))

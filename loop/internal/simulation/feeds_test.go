@@ -87,6 +87,9 @@ func (w *world) copyToFeeds(m *message) {
 // what it lost after the last message that it delivered may have gone unreported.
 func (f *feed) checkDrops() {
 	copies := slices.SortedFunc(maps.Values(f.copies), func(a, b *message) int { return b.at - a.at })
+	if len(copies) == 0 || f.subs[0].c.w.plan.tight && len(copies[0].deliveries) == 0 {
+		return // short of memory, the last to come may have displaced older ones and still not fitted
+	}
 	lost, reported, followed := 0, 0, false
 	for _, m := range copies {
 		if followed && !m.optional && !m.gone() {

@@ -94,6 +94,7 @@ type subscription struct {
 	headers                []string // that its SUBSCRIBE has beyond the usual
 	noLocal                bool
 	feed                   *feed
+	browse                 *browse
 
 	asked   int  // when the SUBSCRIBE was sent
 	inForce int  // when it was first known to be in place, or 0
@@ -243,6 +244,10 @@ func (c *client) gotMessage(f *frame.Frame) {
 	}
 	if s != nil && !s.over && s.name == to && strings.HasPrefix(to, presencePrefix) {
 		s.gotPresence(f.Body)
+		return
+	}
+	if s != nil && !s.over && s.browse != nil {
+		s.gotCopy(f)
 		return
 	}
 	m := w.identify(f, s)

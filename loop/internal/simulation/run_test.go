@@ -110,6 +110,9 @@ func (w *world) calm() {
 			if s.feed != nil {
 				s.feed.checkDrops()
 			}
+			if s.browse != nil {
+				s.checkBrowsed()
+			}
 		}
 	}
 	for _, c := range w.clients {
@@ -167,6 +170,10 @@ func (w *world) emptyOut() {
 			}
 			c.subscribe(name, colour, "auto")
 			w.rest(10 * time.Second)
+			if isShared(name) { // a full broker keeps room for only so many pull consumers
+				c.disconnect()
+				w.rest(time.Second)
+			}
 		}
 		for _, m := range w.log(name) {
 			if !isQueue(name) {

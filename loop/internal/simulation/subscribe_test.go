@@ -24,6 +24,9 @@ func (c *client) subscribeToAny() {
 		s.mode = "auto" // or it would be a subscription queue
 	case in(s.name, "/sole/") && w.plan.jms():
 		s.add("activemq.exclusive", "true")
+	case in(s.name, "/queue/", "/small/", "/urgent/", "/grouped/") && w.plan.jms() && w.oneIn(5):
+		s.browse = &browse{shown: map[*message]bool{}}
+		s.add("browser", "true")
 	}
 	if s.feed == nil && in(s.name, "/topic/") && w.plan.jms() && w.oneIn(4) {
 		s.noLocal = true

@@ -11,7 +11,7 @@ func (s *subscription) wants(m *message) bool {
 	if s.feed != nil || m.feed != nil {
 		return s.feed == m.feed
 	}
-	return s.selects(m)
+	return s.browse == nil && s.selects(m)
 }
 
 func (s *subscription) selects(m *message) bool {
