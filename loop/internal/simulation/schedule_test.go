@@ -43,7 +43,7 @@ func (w *world) comeDue(m *message) *message {
 		w.failf("%v came due for time %d, which is uncommitted, too often or before %v", m, s.due+1, earliest)
 	}
 	if s.due++; s.due > 1 {
-		m = &message{key: m.key, to: m.to, body: m.body, colour: m.colour, note: m.note}
+		m = &message{key: m.key, to: m.to, body: m.body, colour: m.colour, note: m.note, schedule: s}
 		w.copies = append(w.copies, m)
 	}
 	m.tooLate = w.stopping && !w.plan.restart

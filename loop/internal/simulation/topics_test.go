@@ -91,6 +91,7 @@ func (s *subscription) gotFromTopic(m *message, dropped int, gap bool) {
 		}
 	case m.at < s.asked:
 		c.failf("got %v on %q, which is older than the subscription", m, s.id)
+	case m.schedule != nil: // it has left its publisher's order
 	default:
 		line := lineage{m.from, name}
 		if newest := c.newest[line]; newest == nil || newest.index < m.index {

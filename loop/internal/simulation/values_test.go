@@ -22,6 +22,22 @@ func (w *world) successor(m *message) *message {
 	return nil
 }
 
+// predecessor returns the message before with the same value key, if there is one.
+func (w *world) predecessor(m *message) *message {
+	for _, other := range slices.Backward(w.families[family(m.to)][:m.index]) {
+		if other.valueKey() == m.valueKey() {
+			return other
+		}
+	}
+	return nil
+}
+
+// isKept reports whether a message is a latest value until its successor comes.
+// A stop saves nothing of a shared topic.
+func (w *world) isKept(m *message) bool {
+	return m != nil && has(m.to, "last_value") && len(m.body) > 0 && (!isShared(m.to) || m.at > w.started)
+}
+
 // conflated reports whether the subscription has had cause to skip messages.
 func (s *subscription) conflated() bool {
 	return has(s.name, "conflate") && (s.c.socket.wasFull || has(s.name, "batch_interval"))
@@ -44,6 +60,8 @@ func (s *subscription) gotValue(d *delivery) {
 		c.failf("got %v on %q as retained, which is no value, late or stale", m, s.id)
 	case !d.retained && before != nil && !s.conflated() && !c.w.plan.tight && c.w.successor(before.m) != m:
 		c.failf("got %v on %q, with a gap since %v", m, s.id, before.m)
+	case !d.retained && before == nil && !s.conflated() && !c.w.plan.tight && c.w.isKept(c.w.predecessor(m)):
+		c.failf("got %v on %q, but not the value before it", m, s.id)
 	}
 }
 
@@ -59,9 +77,7 @@ func (s *subscription) checkEndsOnNewest() {
 				continue
 			}
 			got := s.newest[m.valueKey()]
-			// A stop saves nothing of a shared topic.
-			kept := has(m.to, "last_value") && len(m.body) > 0 && (!isShared(m.to) || m.at > w.started)
-			owed := m.at > s.inForce || !w.plan.tight && (kept || got != nil)
+			owed := m.at > s.inForce || !w.plan.tight && (w.isKept(m) || got != nil)
 			if owed && (got == nil || got.m != m) {
 				s.c.failf("did not end on %v on %q", m, s.id)
 			}
