@@ -20,9 +20,10 @@ func (in *injected) behind(budget *limits.Budget) bool {
 	return int64(in.bytes) > min(budget.Limit()/64, 4<<20)
 }
 
-// flooding reports whether there is no room for dead letters, which cannot wait.
+// flooding reports whether there is no room for dead letters, which cannot wait. The bound
+// is above what queues may store, so that a full one can still expire into its dead_letter.
 func (in *injected) flooding(budget *limits.Budget) bool {
-	return int64(in.bytes) > budget.Limit()/8 && budget.Used()-budget.UsedFor(limits.History) > budget.Limit()/4*3
+	return int64(in.bytes) > budget.Limit()/8 && budget.Used()-budget.UsedFor(limits.History) > budget.Limit()/16*15
 }
 
 // Inject publishes a message of the broker's own, fresh from [dest.Encode], at
