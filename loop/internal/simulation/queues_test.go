@@ -181,7 +181,7 @@ type handover struct {
 // checkGroup notes if two consumers who both seem to be there share a group. The
 // broker may have ended one whose ERROR is still on its way, so checkQueueOrder judges it.
 func (s *subscription) checkGroup(m *message) {
-	if m.group == "" || !s.alive() {
+	if m.group == "" || !s.alive() || s.c.socket.closing() { // it may yet finish a frame that was begun
 		return
 	}
 	for _, other := range s.c.w.subs {
