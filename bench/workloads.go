@@ -69,11 +69,11 @@ var workloads = []workload{
 	},
 	{
 		name: "sparse", kind: load.Fanout, metrics: byCPU, peers: fast,
-		adjust: func(s *Scenario) { s.Rate = 20 },
+		adjust: sparsely(20),
 	},
 	{
 		name: "batched", kind: load.Fanout, batch: 50 * time.Millisecond, metrics: byCPU, peers: fast,
-		adjust: func(s *Scenario) { s.Rate = 200 },
+		adjust: sparsely(200),
 	},
 	{
 		name: "large-bodies", kind: load.Fanout, metrics: byRate, peers: withFloor,
@@ -104,6 +104,12 @@ var workloads = []workload{
 	},
 	{name: "idle", kind: load.Idle, metrics: byMemory, peers: fast},
 	{name: "idle-wss", kind: load.Idle, transport: "wss", metrics: byMemory, peers: onlyUWS},
+}
+
+// sparsely sets a low rate. Its warm-up lets a broker finish tidying up after its
+// connections, which would otherwise count as the cost of a few deliveries.
+func sparsely(rate float64) func(*Scenario) {
+	return func(s *Scenario) { s.Rate, s.Warmup = rate, 3*s.Warmup }
 }
 
 // against bounds the ratio of xtomp's figure to another broker's.
