@@ -123,6 +123,16 @@ func TestABrowserTakesNothingAndMarksTheEnd(t *testing.T) {
 		consume C browse=yes where=n=1 -> C:,browser=end`)
 }
 
+func TestNewMessagesOfHigherPriorityHideNoOldOneFromABrowser(t *testing.T) {
+	play(t, dest.Rule{Queue: true, Priority: true}, `
+		show browser
+		send a priority=9
+		send b priority=0
+		consume B browse=yes window=1 stalled=yes -> B:a
+		send c priority=9
+		write B -> B:b B:,browser=end`)
+}
+
 func TestAPatternConsumesFromOldAndNewQueues(t *testing.T) {
 	play(t, queue, `
 		send a b to=q.old

@@ -2,10 +2,11 @@ package queue
 
 import "xtomp/dest/internal/message"
 
-// A browse is a browser's progress. It shows no more messages than were waiting
-// at the start, so that publishers cannot keep it going.
+// A browse is a browser's progress. It shows no message that came after its start, and no
+// more than were waiting then, so neither publishers nor consumers can keep it going.
 type browse struct {
 	left         int
+	newest       uint64 // the id of the last message that it may show
 	begun, ended bool
 }
 
@@ -16,7 +17,7 @@ func (p *policy) browseSome(v *view) {
 		return
 	}
 	if !b.begun { // only now are the messages that were on their way back in place
-		b.begun, b.left = true, p.of.stock.Depth-p.of.shared.Out
+		b.begun, b.newest, b.left = true, en.newest, p.of.stock.Depth-p.of.shared.Out
 		p.rewind(v)
 	}
 	steps := 0
@@ -25,6 +26,9 @@ func (p *policy) browseSome(v *view) {
 			return true
 		}
 		steps++
+		if n.Value.ID > b.newest {
+			return false
+		}
 		b.left--
 		if e := &n.Value; !message.Expired(&e.Message, en.Now) && p.wants(v, e) {
 			shown := e.Message

@@ -31,6 +31,7 @@ type Engine struct {
 	consumers list.List[*Consumer] // those that are subscribed or still hold messages
 	seated    map[uint64]int       // the memory of each connection's seats by patterns
 	unacked   unackedIndex
+	newest    uint64         // the highest id that any queue has stored
 	spare     []*queued      // for the next messages, so that a queue in flow makes less garbage
 	orphans   memory.Account // see setOrphaned
 	freed     memory.Account // what this event has freed, for the shared budget to hear of once

@@ -103,6 +103,7 @@ func (q *Queue) insert(m *message.Message, sender uint64, arrived turn.Stamp) *q
 		e.rank = q.shared.rankOf(&e.Message)
 	}
 	q.stored++
+	q.engine.newest = max(q.engine.newest, m.ID)
 	if e.Expires != 0 {
 		q.engine.alarms.Set(&e.alarm, e.Expires)
 	}

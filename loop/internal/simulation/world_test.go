@@ -225,7 +225,7 @@ func (h *host) turn() {
 func (h *host) on(f func()) {
 	const phases = 6
 	largestStep := 5000
-	if h.w.compressing {
+	if h.w.compressing || h.index == h.w.plan.loops { // the cluster's loop stores all that one pull brought
 		largestStep = work.Slice / 4
 	}
 	meter := h.d.Owner().Work
