@@ -121,7 +121,7 @@ func (t *Table) Recheck(c *Consumer, viewer any) *limits.Error {
 		}
 	case c.at != nil:
 		t.handOver(c.at, nil)
-		if err := t.mayConsume(c.at, c); err != nil {
+		if err := cmp.Or(t.mayConsume(c.at, c), t.checkSharing(c.at, c)); err != nil {
 			return err
 		}
 		c.state.Rescreen()

@@ -1,10 +1,13 @@
 package dest_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"xtomp/dest"
+	"xtomp/internal/work"
 )
 
 // newBroker makes names that start with q queues, and the others topics.
@@ -297,4 +300,42 @@ func TestAFedQueueKeepsItsOwnRuleUnderTheTopicsLimits(t *testing.T) {
 		send a b
 		send c priority=9
 		consume X to=# -> X:c X:b`).end()
+}
+
+func TestAMessageThatCannotFitAFedQueueDisplacesNone(t *testing.T) {
+	// Its text is under the limit, and the memory that it takes is not.
+	newBroker(t, dest.Rule{MaxBytes: 100_000}).play(`
+		declare to=sub feed=d
+		send a b
+		send ` + strings.Repeat("x", 99_500) + `
+		peek to=sub -> waiting:a waiting:b`).end()
+}
+
+func TestAnUnscreenedConsumerCannotStayToReadByAnothersRights(t *testing.T) {
+	s, readsAll := newBroker(t, topic), map[any]bool{"first": true}
+	s.table.MayRead = func(viewer any, name string) bool { return readsAll[viewer] || name == "open" }
+	s.play(`
+		consume X to=sub feed=open user=ann viewer=first
+		consume Y to=sub feed=# user=ann viewer=first
+		consume Z to=sub feed=# user=ann viewer=second`)
+	readsAll["first"] = false
+	if s.table.Recheck(&s.consumers["X"].Consumer, "first") == nil {
+		t.Error("it would be given all that the pattern matches, once the second viewer may read that")
+	}
+	if err := s.table.Recheck(&s.consumers["Z"].Consumer, "second"); err != nil {
+		t.Errorf("a screened consumer was refused: %v", err)
+	}
+	s.end()
+}
+
+func TestACancelDoesNotTryEveryConsumerForEveryFeed(t *testing.T) {
+	const feeds = 90
+	s, meter := newBroker(t, topic), new(work.Meter)
+	for i := range feeds {
+		s.play(fmt.Sprintf("consume X%d to=sub feed=d%d viewer=ann", i, i))
+	}
+	s.table.SetMeter(meter)
+	if s.table.Cancel(&s.consumers["X0"].Consumer, false, false); meter.Spent() > 20*feeds {
+		t.Errorf("it took an effort of %d", meter.Spent())
+	}
 }

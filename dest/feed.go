@@ -2,6 +2,7 @@ package dest
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 
 	"xtomp/dest/internal/message"
@@ -152,22 +153,52 @@ func (t *Table) handOver(d *destination, leaving any) {
 	if d.declared == nil {
 		return
 	}
-	for _, f := range d.declared.feeds {
-		if f.Viewer == nil || f.Viewer != leaving && t.mayReadAll(f.Viewer, &f.Feed) {
-			continue
-		}
-		for seated := range d.only.queue.Consumers {
-			t.depot.Spend(1)
-			if c := seated.Owner.(*Consumer); c.Viewer != f.Viewer && c.askedFor(f) && t.mayReadAll(c.Viewer, &f.Feed) {
-				t.rebind(f, c.Viewer)
-				break
-			}
+	lapsed := func(f *feed) bool {
+		return f.Viewer != nil && (f.Viewer == leaving || !t.mayReadAll(f.Viewer, &f.Feed))
+	}
+	for c, f := range d.askersFor(lapsed) {
+		if c.Viewer != f.Viewer && lapsed(f) && t.mayReadAll(c.Viewer, &f.Feed) {
+			t.rebind(f, c.Viewer)
 		}
 	}
 }
 
-func (c *Consumer) askedFor(f *feed) bool {
-	return c.Declaration != nil && c.Declaration.Feed != nil && c.Declaration.Feed.Topic == f.Topic
+// checkSharing refuses an unscreened consumer who may read only part of a feed that another
+// viewer has asked for too, as addFeed would. Otherwise handOver could later show it the rest.
+func (t *Table) checkSharing(d *destination, c *Consumer) *limits.Error {
+	if d.declared == nil || c.state.Screen != nil {
+		return nil
+	}
+	for other, f := range d.askersFor(func(f *feed) bool { return !t.mayReadAll(c.Viewer, &f.Feed) }) {
+		if other.Viewer != c.Viewer {
+			return limits.Blocked.Errorf("sharing %q needs the right to read all of %q", d.Name, f.Topic)
+		}
+	}
+	return nil
+}
+
+// askersFor yields the consumers of a declared queue who asked for one of the chosen feeds, each with that feed.
+func (d *destination) askersFor(chosen func(*feed) bool) iter.Seq2[*Consumer, *feed] {
+	bySource := map[[2]string]*feed{}
+	for _, f := range d.declared.feeds {
+		if d.Spend(5); chosen(f) {
+			bySource[[2]string{f.Topic, f.Filter}] = f
+		}
+	}
+	return func(yield func(*Consumer, *feed) bool) {
+		if len(bySource) == 0 {
+			return
+		}
+		for seated := range d.only.queue.Consumers {
+			d.Spend(3)
+			if c := seated.Owner.(*Consumer); c.Declaration != nil && c.Declaration.Feed != nil {
+				asked := c.Declaration.Feed
+				if f := bySource[[2]string{asked.Topic, asked.Filter}]; f != nil && !yield(c, f) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // screen returns the check of a consumer's right to each message of a queue, or nil if it
@@ -233,8 +264,8 @@ func (t *Table) feedValues(f *feed) {
 			search.Close()
 			return false
 		}
-		if m != nil && m.ID < end {
-			t.feed(f, (*Message)(m))
+		if value := (*Message)(m); m != nil && m.ID < end && f.queue.awaits(value) {
+			t.feed(f.queue, value, f.copyOf(value))
 		}
 		return true
 	})
@@ -246,7 +277,8 @@ type unfed struct {
 	feeds   fifo.Queue[*feed] // those that a turn left over,
 	message Message           // with a copy of theirs
 
-	untested bool // their selectors may not have been evaluated
+	untested bool    // their selectors may not have been evaluated
+	next     Message // the first one's own copy, while its queue makes room for it
 }
 
 // startFeeding gives a message to the fresh feeds, and leaves to a job what the meter does not allow.
@@ -287,29 +319,29 @@ func (t *Table) feedOneMore() (more bool) {
 
 // feedFirst takes a step for the first of some feeds, and removes it unless it needs another.
 func (t *Table) feedFirst(feeds *fifo.Queue[*feed], m *Message) {
-	f := *feeds.At(0)
-	if d := f.queue; d.awaits(m) && (!t.unfed.untested || t.depot.Selects(f.Selector, m.inner())) {
-		if t.refresh(d); d.only.openQueue().MakeRoom(len(m.Data)) {
+	f, u := *feeds.At(0), &t.unfed
+	if d := f.queue; d.awaits(m) && (!u.untested || t.depot.Selects(f.Selector, m.inner())) {
+		if u.next.Data == nil {
+			u.next = f.copyOf(m)
+		}
+		if t.refresh(d); d.only.openQueue().MakeRoom(message.Cost(u.next.inner())) {
 			return
 		}
-		t.feed(f, m)
+		t.feed(d, m, u.next)
 	}
+	u.next = Message{}
 	feeds.Pop()
 }
 
-// awaits reports whether a fed queue has yet to get a message.
+// awaits reports whether a fed queue has yet to get a message. It gets one copy, however many of its feeds want it.
 func (d *destination) awaits(m *Message) bool { return !d.Gone && d.declared.lastFed != m.ID+1 }
 
-// feed gives a queue one copy of a message, however many of its feeds want it.
-func (t *Table) feed(f *feed, original *Message) {
-	d := f.queue
-	if !d.awaits(original) {
-		return
-	}
+// feed gives a queue its copy of a message that it awaits.
+func (t *Table) feed(d *destination, original *Message, copied Message) {
 	d.declared.lastFed = original.ID + 1
 	t.depot.Spend(15 + message.Effort(original.inner()))
 	t.refresh(d)
-	m := t.numbered(f.copyOf(original))
+	m := t.numbered(copied)
 	d.accepted++
 	d.only.openQueue().Feed(message.Message(m))
 }

@@ -26,7 +26,7 @@ func (q *Queue) Feed(m message.Message) {
 	q.serveNew(1)
 }
 
-// MakeRoom is a step toward a [Queue.Feed] of so many bytes, which may displace
+// MakeRoom is a step toward a [Queue.Feed] of a message that costs so many bytes, which may displace
 // thousands of small messages. It reports whether there are more to give up on.
 func (q *Queue) MakeRoom(bytes int) (more bool) {
 	const step = 256

@@ -2,6 +2,7 @@ package intent
 
 import (
 	"strings"
+
 	"xtomp/dest"
 	"xtomp/frame"
 	"xtomp/internal/names"
