@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"xtomp/internal/work"
+	"xtomp/limits"
 	"xtomp/loop/internal/dispatch"
 )
 
@@ -137,7 +138,9 @@ func TestOneClientCannotPassMaxMemory(t *testing.T) {
 			numbered(10, "SUBSCRIBE\nid:@\ndestination:/queue/Consumer.@.VirtualTopic.a\n\n\x00") +
 				numbered(10, send("/topic/VirtualTopic.a", "AMQ_SCHEDULED_PERIOD:1\nAMQ_SCHEDULED_REPEAT:60\n", 30_000))},
 		"with dead letters": {"dialect rabbitmq;", durables(5, "/topic/a", dying) + send("/topic/a", "", 100_000)},
-		"with a composite":  {"dialect activemq;", send(numbered(20, "/topic/@,"), "", 500_000)},
+		"with subscription queues' dead letters": {"compat on; destination { name /topic/a; max_bytes 50k; dead_letter /topic/dead; }",
+			durables(60, "/topic/a", "") + send("/topic/a", "", 100_000)},
+		"with a composite": {"dialect activemq;", send(numbered(20, "/topic/@,"), "", 500_000)},
 	} {
 		r := newRigWith(t, "max_memory 4m;"+test.settings+topics+queues)
 		r.write(r.client(""), test.frames)
@@ -149,6 +152,20 @@ func TestOneClientCannotPassMaxMemory(t *testing.T) {
 		if r.fullest > r.group.Memory.Limit() {
 			t.Errorf("%s, %d bytes were in use", name, r.fullest)
 		}
+	}
+}
+
+func TestANearlyFullBrokerKeepsTheDeadLettersOfAPlainQueue(t *testing.T) {
+	r := newRigWith(t, "max_memory 4m; destination { name /queue/a; min_delivery 1; expiry 1s; dead_letter /queue/dead; }"+queues)
+	r.write(r.client(""), numbered(25, send("/queue/a", "", 98_000)))
+	memory := &r.group.Memory
+	memory.Add(limits.Working, int(memory.Limit()/64*63-memory.Used())) // as laggards' backlogs would
+	r.elapsed += 2 * time.Second
+	for range 20 {
+		r.loop.Turn()
+	}
+	if got := r.loop.Owner().Status("/queue/dead").Depth; got != 25 {
+		t.Errorf("%d of 25 were kept", got)
 	}
 }
 

@@ -87,7 +87,7 @@ func (o *Owner) deliver() {
 func (o *Owner) forward(dead dest.DeadLetter) {
 	const bookkeeping = 320
 	o.Work.Spend(100)
-	if o.injected.flooding(o.Memory) {
+	if o.injected.flooding(o.Memory) && !o.spares(&dead.Message) {
 		o.Discard(1)
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"xtomp/dest"
 	"xtomp/limits"
 	"xtomp/loop/internal/mail"
+	"xtomp/loop/internal/route"
 )
 
 // injected stands in for a client's credit. One schedule or one dead letter can lead to
@@ -24,6 +25,13 @@ func (in *injected) behind(budget *limits.Budget) bool {
 // is above what queues may store, so that a full one can still expire into its dead_letter.
 func (in *injected) flooding(budget *limits.Budget) bool {
 	return int64(in.bytes) > budget.Limit()/8 && budget.Used()-budget.UsedFor(limits.History) > budget.Limit()/16*15
+}
+
+// spares reports whether a dead letter goes on in spite of a flood. That of a plain queue only takes the
+// place of the message that it was. Only subscription queues and dialects can make many out of one.
+func (o *Owner) spares(letter *dest.Message) bool {
+	from, _ := letter.Header("original-destination")
+	return o.Settings.Dialect == "" && !route.IsHidden(from) && o.Memory.Used() <= o.Memory.Limit()/4*5
 }
 
 // Inject publishes a message of the broker's own, fresh from [dest.Encode], at
