@@ -189,6 +189,29 @@ func TestABacklogThatIsGatheredInTurnsHasNoGapOrRepeat(t *testing.T) {
 	}
 }
 
+func TestHistoryThatIsEvictedWhileItIsGatheredLeavesNoHole(t *testing.T) {
+	for meanwhile, want := range map[string]string{
+		"send c e":                             "[X:a X:b X:c X:e]",
+		"send c e f":                           "[X:e X:f]",
+		"send c\n shed -> true\n shed -> true": "[]",
+	} {
+		s := newStage(t, dest.Rule{History: 2}).play("send a b")
+		join := dest.Join{Name: "d", Resume: true, Last: math.MaxInt}
+		s.table.Gather(&join)
+		s.play(meanwhile).said = nil
+		audience, backlog, _ := s.table.Join(join)
+		for _, page := range backlog.Pages {
+			s.deliver("X", page.Messages)
+			page.Release()
+		}
+		if got := fmt.Sprint(s.said); got != want || !backlog.Gap {
+			t.Errorf("after %q the backlog is %s and gap is %v, want %s and a gap", meanwhile, got, backlog.Gap, want)
+		}
+		s.listeners["X"] = audience
+		s.end()
+	}
+}
+
 // Each of these events must cost about the same however large its surroundings are.
 func TestEffortDoesNotGrowWithWhatIsNotWanted(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -102,6 +102,13 @@ func (r *replay) Finish() Backlog {
 	if r.history == nil {
 		return r.backlog
 	}
+	// A gap may only come first, so what was gathered is given up if what followed it has been evicted.
+	if t.Floor > r.end && (t.history == nil || t.history.oldest().ID >= r.end) {
+		for _, page := range r.backlog.Pages {
+			page.Release()
+		}
+		r.backlog = Backlog{Gap: r.from < t.Floor}
+	}
 	// The topic may have had more messages since the start, or even a new history.
 	if t.history != nil && t.history.newest().ID >= r.end {
 		rest := t.recall(Request{From: max(r.from, r.end), Last: math.MaxInt, Filter: r.filter, Selector: r.selector})
