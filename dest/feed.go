@@ -44,12 +44,10 @@ const mostFeeds = 1024
 
 func (f *Feed) cost() int { return 128 + len(f.Topic) + len(f.Filter) + f.bindingCost() }
 
-// bindingCost is the memory of a feed's selector and pattern. For a subscriber that is working
-// memory, but no cut of a connection would free a feed's, so it is moved to the queue.
-func (f *Feed) bindingCost() (bytes int) {
-	if f.Selector != nil {
-		bytes = f.Selector.Size()
-	}
+// bindingCost is the memory of a feed's audience, selector and pattern. For a subscriber that is
+// working memory, but no cut of a connection would free a feed's, so it is moved to the queue.
+func (f *Feed) bindingCost() int {
+	bytes := audienceCost + selection.Cost(f.Selector)
 	if f.Pattern {
 		bytes += viewers.PatternCost(f.Topic)
 	}

@@ -3,6 +3,7 @@ package dest_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -213,4 +214,18 @@ func TestATableThatWasNotSavedReportsAGap(t *testing.T) {
 	s.play(`
 		join Y since=a          -> gap
 		join Z since=a to=other -> gap`).end()
+}
+
+func TestATableThatIsFullOfFeedsRestoresThemAll(t *testing.T) {
+	for _, feed := range []string{"feed=d", "feed=d where=n=1", "feed=# viewer=u%[1]d"} {
+		s, next := newBroker(t, topic), newBroker(t, topic)
+		s.table.Memory.SetLimit(64 << 10)
+		next.table.Memory.SetLimit(64 << 10)
+		for i := 0; len(s.said) == 0; i++ {
+			s.event(fmt.Sprintf("declare to=sub%[1]d "+feed, i))
+		}
+		if err := s.restart(next, 0); err != nil || s.table.Memory.Exceeded() {
+			t.Errorf("%s: %d bytes were in use at %q, and restoring them gave %v", feed, s.table.Memory.Used(), s.said, err)
+		}
+	}
 }

@@ -72,15 +72,18 @@ type matched[T any] struct {
 	values []*T
 }
 
-// PatternCost returns a pattern's memory if it shares no node of the tree with another.
-func PatternCost(text string) int { return len(text) + 320*(strings.Count(text, ".")+2) }
+// PatternCost returns the memory of a pattern with one view, if it shares no node of the tree with another.
+func PatternCost(text string) int { return nodesCost(text) + viewCost }
+
+func nodesCost(text string) int { return len(text) + 320*(strings.Count(text, ".")+2) }
+
+const viewCost = 448
 
 func (v *View[T]) cost() int {
-	const own = 448
 	if v.entry == nil {
-		return own
+		return viewCost
 	}
-	return own + v.entry.Size()
+	return viewCost + v.entry.Size()
 }
 
 // Empty reports whether there are no views.
@@ -92,7 +95,7 @@ func (x *Index[T]) Open(text string, viewer any) *View[T] {
 	if p == nil {
 		p = &pattern[T]{text: text, views: map[any]*View[T]{}}
 		x.patterns.Set(text, p)
-		x.Account.Add(PatternCost(text))
+		x.Account.Add(nodesCost(text))
 	}
 	v := p.views[viewer]
 	if v == nil {
@@ -130,7 +133,7 @@ func (x *Index[T]) Close(v *View[T]) {
 	p.views = shrink.Delete(p.views, v.viewer, &p.peak)
 	x.Account.Add(-v.cost())
 	if len(p.views) == 0 {
-		x.Account.Add(-PatternCost(p.text))
+		x.Account.Add(-nodesCost(p.text))
 		x.patterns.Set(p.text, nil)
 	}
 	x.clearCache()
