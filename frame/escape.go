@@ -29,11 +29,11 @@ func (h Header) Append(dst []byte, v Version) []byte {
 	return append(appendEscaped(dst, h.Value, v, false), '\n')
 }
 
-// plain reports whether text needs no escape in any version, as is nearly always so.
+// plain reports whether text is sure to need no escape in any version, as is nearly always so.
 func plain(text []byte) bool {
-	var found byte
-	for _, c := range text {
-		found |= escapes[c]
+	var found marks
+	for i := 0; i < len(text); i += wordSize {
+		found |= marksOf(wordAt(text, max(0, min(i, len(text)-wordSize)))) // the last word may overlap
 	}
 	return found == 0
 }

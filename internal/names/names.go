@@ -24,6 +24,9 @@ func Family(name []byte) []byte {
 // Wildcard returns the offset of the first segment that is a wildcard, or -1.
 func Wildcard(name []byte) int {
 	first := -1
+	if bytes.IndexByte(name, '*') < 0 && bytes.IndexByte(name, '#') < 0 && bytes.IndexByte(name, '>') < 0 {
+		return first // as for every SEND, and these searches take many bytes at a time
+	}
 	for i := len(name) - 1; i >= 0 && name[i] != '/'; i-- {
 		if c := name[i]; (c == '*' || c == '>' || c == '#') &&
 			(i == 0 || name[i-1] == '.' || name[i-1] == '/') && (i == len(name)-1 || name[i+1] == '.') {

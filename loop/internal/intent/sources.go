@@ -176,7 +176,8 @@ func (p *planner) newPart(at place, name string, owner int) *fanout.Subscription
 
 func (p *planner) join(at place, owner int) *mail.Join {
 	s := p.newPart(at, at.Native, owner)
-	j := &mail.Join{Subscription: s, Join: dest.Join{Name: s.Name, Filter: s.Filter, Place: p.Loop, Selector: at.Selector, Pattern: at.pattern}}
+	j := &mail.Join{Join: dest.Join{Name: s.Name, Filter: s.Filter, Place: p.Loop, Selector: at.Selector, Pattern: at.pattern}}
+	j.Joined.Subscription = s
 	if at.NoLocal {
 		j.Except = p.client.Session
 	}

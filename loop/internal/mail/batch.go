@@ -142,8 +142,10 @@ func (b *Batch) Publish(to *route.Address, seq uint64, again bool, data []byte) 
 	b.reserve(len(to.Name))
 	start := len(b.arena)
 	b.arena = append(b.arena, to.Name...)
-	b.Ops = append(b.Ops, Op{Seq: seq, From: int32(n), To: int32(n + 1), Address: *to})
-	b.Ops[len(b.Ops)-1].Name = b.arena[start:]
+	b.Ops = append(b.Ops, Op{}) // filling it in place is quicker than copying it there
+	op := &b.Ops[len(b.Ops)-1]
+	op.Seq, op.From, op.To, op.Address = seq, int32(n), int32(n+1), *to
+	op.Name = b.arena[start:]
 	return m
 }
 

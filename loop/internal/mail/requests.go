@@ -24,10 +24,9 @@ func (Notice) message() {}
 // name matches. The subscriber's loop is told [Joined].
 type Join struct {
 	dest.Join
-	Subscription Handle
 	// Restarted says that the subscriber's ids are from another run of the broker.
 	Restarted bool
-	// Joined is for the owner to fill in and mail back, which spares it an allocation.
+	// Joined names the subscription. The owner fills in the rest and mails it back.
 	Joined Joined
 }
 

@@ -9,7 +9,7 @@ import (
 // Join adds a subscriber. The caller must [Owner.Tell] its loop the result.
 func (o *Owner) Join(j *mail.Join) (*mail.Joined, *limits.Error) {
 	joined := &j.Joined
-	*joined = mail.Joined{Subscription: j.Subscription, Selector: j.Selector}
+	joined.Selector = j.Selector
 	var err *limits.Error
 	if !j.Pattern && o.Settings.Watches(j.Name) {
 		joined.Audience, err = o.watch(j)
