@@ -8,6 +8,7 @@
 //
 //  1. input.go parses all that one read brought. Package intent says where each
 //     message may go, and send.go adds it to a batch for the loop that owns that.
+//     repeat.go is the short way for SENDs with the same headers.
 //  2. The owner mails one parcel to each loop with subscribers, and an answer back.
 //  3. inbox.go gives the parcel to package fanout, which writes to the subscribers
 //     and then returns the publisher's credit.

@@ -7,7 +7,6 @@ import (
 	"xtomp/frame"
 	"xtomp/limits"
 	"xtomp/loop/internal/intent"
-	"xtomp/loop/internal/mail"
 	"xtomp/loop/internal/route"
 	"xtomp/loop/internal/transaction"
 )
@@ -38,12 +37,18 @@ func (c *Conn) resolve(f *frame.Frame, seq uint64) (*target, *limits.Error) {
 	if !present {
 		return nil, intent.NoDestination(f)
 	}
+	return to, c.retarget(name, seq)
+}
+
+// retarget makes a destination the loop's target, for the SEND that is frame seq.
+func (c *Conn) retarget(name []byte, seq uint64) *limits.Error {
+	to := &c.d.target
 	to.sender = 0
 	if err := c.d.intent.Resolve(&to.Target, c.client(), name); err != nil {
-		return nil, err
+		return err
 	}
 	to.sender, to.since, to.seq, to.repeatable, to.ignored = c.id, seq, seq, 0, false
-	return to, nil
+	return nil
 }
 
 func (c *Conn) send(f *frame.Frame, has intent.Options, tx *transaction.Transaction) *limits.Error {
@@ -57,7 +62,7 @@ func (c *Conn) send(f *frame.Frame, has intent.Options, tx *transaction.Transact
 		return errWait
 	}
 	c.publish(&to.First, f, c.seq > to.since)
-	if c.seq > to.since && !has.Receipt {
+	if !has.Receipt {
 		to.repeatable = c.seq
 	}
 	return nil
@@ -120,31 +125,4 @@ func (c *Conn) noteDeclaration(q *dest.Declaration) {
 	if q != nil && q.Exclusive {
 		c.needExtra().ownsQueues = true
 	}
-}
-
-// longestRepeat keeps large bodies, which gain nothing, on the usual path.
-const longestRepeat = 9999
-
-// repeatSend follows the frame c.seq, which was parsed from this text. It takes the
-// repeats at the start of the input, and returns the rest.
-func (c *Conn) repeatSend(f *frame.Frame, text, in []byte) (rest []byte) {
-	d, to := c.d, &c.d.target
-	head, ok := intent.SplitHead(text[:len(text)-len(f.Body)-1])
-	if !ok || len(text)-len(f.Body)+len("9999") > d.settings.MaxHeaderSize || c.rates() != nil || c.screens(f) {
-		return in
-	}
-	b, most := d.batches.For(to.First.Owner), min(to.First.Route.MaxMessageSize, longestRepeat)
-	template, first := mail.TemplateOf(b.Messages[len(b.Messages)-1].Data, len(f.Body)), c.seq
-	for c.seq-first < 2048 {
-		body, n := head.Match(in, most)
-		if n == 0 {
-			break
-		}
-		b.Repeat(&template, body)
-		in = in[n:]
-		c.seq++
-	}
-	to.seq = c.seq
-	d.meter.Spend(int(c.seq-first) * frameEffort / 2)
-	return in
 }
