@@ -60,6 +60,9 @@ type Conn struct {
 	deadline            timers.Timer[*Conn]
 }
 
+// fewFrames is how many a connection may send and still be kept as small as an idle one.
+const fewFrames = 32
+
 // extra is the state that few connections ever need, and those keep to their end.
 type extra struct {
 	origin *realip.Origin
@@ -240,6 +243,10 @@ func (s *session) Panicked(value any)    { (*Conn)(s).panicked(value) }
 func (s *session) Flushed() {
 	if s.state >= flushing || s.paused {
 		s.Poke()
+	}
+	if s.seq < fewFrames { // its first replies may be all that it is sent for hours
+		s.out.Trim()
+		s.Recharge()
 	}
 }
 

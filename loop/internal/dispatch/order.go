@@ -153,7 +153,7 @@ func (c *Conn) sendReceipts() {
 // noteTargets follows each batch of SENDs. A connection stays small until it has
 // shown that it may be worth pacing.
 func (c *Conn) noteTargets(owner int, b *mail.Batch) {
-	if c.seq >= 32 || c.work.inFlight >= connectionWindow/8 {
+	if c.seq >= fewFrames || c.work.inFlight >= connectionWindow/8 {
 		if x := c.needExtra(); x.recent == nil {
 			x.recent = new(pace.Recent)
 		}
