@@ -158,7 +158,7 @@ func TestFaultsCarryOnOverARestart(t *testing.T) {
 
 func TestAWebSocketIsDroppedWithNoCloseFrame(t *testing.T) {
 	b := looptest.Start(t, "fault { on deliver; do duplicate; }")
-	ws, _, err := websocket.Dial(t.Context(), b.URL, nil) //nolint:bodyclose // the connection owns it
+	ws, _, err := websocket.Dial(t.Context(), b.URL, nil)
 	stomptest.Must(t, err)
 	c := stomptest.Wrap(t, websocket.NetConn(t.Context(), ws, websocket.MessageText)).Connect().Subscribe("0", "/topic/a")
 	b.Publish("/topic/a", "twice")
