@@ -19,7 +19,7 @@ type pullConsumer struct {
 	consumers, leases int
 	asked             int  // messages that the pull under way may still bring
 	pulling           bool // until the link says that the pull has ended
-	starved           bool // it is waiting for memory
+	starved           bool // it is waiting for memory, or for the table's jobs
 	charge            *charge
 	account           memory.Account // for the leases
 	confirmation
@@ -275,6 +275,8 @@ func (s *Owner) tend(p *pullConsumer) {
 		p.upstream.Close()
 	case messages > 0 && p.given:
 		s.pull(p, messages, min(bytes, pullBytes))
+	case s.Table.Due() != 0 && s.Table.Due() <= s.Now:
+		s.starve(p) // one of the table's jobs may yet give a consumer its room back, and tell nobody
 	}
 }
 

@@ -109,3 +109,23 @@ func TestABrokerThatStoresMoreThanItsBudgetRests(t *testing.T) {
 		t.Errorf("%d turns in ten idle minutes; the client ended for %q; %s", turns, publisher.reason, w.fault)
 	}
 }
+
+// Some of these ACKs use up a turn just as they are settled, so the consumer has its room only in the next.
+func TestASharedQueueGoesOnAfterALargeAck(t *testing.T) {
+	for prefetch := 1; prefetch <= 100; prefetch++ {
+		p := plan{loops: 1, maxPending: 1 << 20, maxDestinations: 100, clustered: true, magnify: 10}
+		w := newWorld(rand.New(rand.NewPCG(1, 0)), p, p.config(p.maxPending, false), (*world).accept)
+		for range prefetch + 1 {
+			m := w.remoteMessage("/jobs/a")
+			w.link.store(m, m.remote())
+		}
+		c := w.connect(1<<20, false, "0,0")
+		s := c.newSubscription("/jobs/a", "client")
+		s.prefetch = prefetch
+		s.send()
+		w.rest(time.Second)
+		if w.checkServed(); w.fault != "" {
+			t.Fatalf("with a prefetch of %d: %s", prefetch, w.fault)
+		}
+	}
+}
