@@ -303,12 +303,14 @@ func TestAFedQueueKeepsItsOwnRuleUnderTheTopicsLimits(t *testing.T) {
 }
 
 func TestAMessageThatCannotFitAFedQueueDisplacesNone(t *testing.T) {
-	// Its text is under the limit, and the memory that it takes is not.
-	newBroker(t, dest.Rule{MaxBytes: 100_000}).play(`
-		declare to=sub feed=d
-		send a b
-		send ` + strings.Repeat("x", 99_500) + `
-		peek to=sub -> waiting:a waiting:b`).end()
+	// Each text is under the limit. The memory of the first is not, and the second's leaves none for the queue itself.
+	for _, size := range []int{98_500, 95_000} {
+		newBroker(t, dest.Rule{MaxBytes: 99_000}).play(`
+			declare to=sub feed=d
+			send a b
+			send ` + strings.Repeat("x", size) + `
+			peek to=sub -> waiting:a waiting:b`).end()
+	}
 }
 
 func TestAnUnscreenedConsumerCannotStayToReadByAnothersRights(t *testing.T) {

@@ -109,8 +109,9 @@ func (en *Engine) forget(n *queued) {
 	en.Spend(5)
 	en.detach(n)
 	q.stock.AddDepth(-1)
-	q.stored--
-	q.stock.Account.Move(&en.freed, message.Cost(&n.Value.Message))
+	cost := message.Cost(&n.Value.Message)
+	q.stored, q.cost = q.stored-1, q.cost-cost
+	q.stock.Account.Move(&en.freed, cost)
 }
 
 // complete is takeOut for a message that nothing will look at again.

@@ -15,7 +15,7 @@ func (q *Queue) Feed(m message.Message) {
 	q.stock.LimitLife(&m)
 	displaced := q.displaced
 	q.displaced = 0
-	if !q.stock.Displace(stock.Size{Messages: 1, Bytes: message.Cost(&m)}, displaced, q.dropOldest) {
+	if !q.displace(message.Cost(&m), displaced, q.dropOldest) {
 		q.shared.countDropped()
 		lost := m // so that only this case puts it on the heap
 		q.stock.Owner.GiveUp(&lost, message.Overflowed)
@@ -38,10 +38,17 @@ func (q *Queue) MakeRoom(bytes int) (more bool) {
 		}
 		return freed
 	}
-	if bytes > step*message.Overhead && q.stock.Displace(stock.Size{Messages: 1, Bytes: bytes}, q.displaced, evict) {
+	if bytes > step*message.Overhead && q.displace(bytes, q.displaced, evict) {
 		q.stock.Account.Add(-bytes)
 	}
 	return more
+}
+
+// displace is [stock.Stock.Displace] for one message. It evicts nothing for one that would
+// not fit beside the queue's feeds and bookkeeping, which count toward max_bytes too.
+func (q *Queue) displace(bytes, freed int, evict func() int) bool {
+	most, fixed := q.stock.Limits.MaxBytes, q.stock.Account.Held()-q.cost
+	return (most == 0 || bytes <= most-fixed) && q.stock.Displace(stock.Size{Messages: 1, Bytes: bytes}, freed, evict)
 }
 
 // shorten gives up on a message that is beyond MaxLength, and reports whether there was one.
@@ -87,7 +94,9 @@ func (q *Queue) report(e *entry) {
 		count += before
 	}
 	e.Data, e.report = message.WithLine(&e.Message, droppedLine(count)), unseenReport
-	q.stock.Account.Add(message.Cost(&e.Message) - was)
+	growth := message.Cost(&e.Message) - was
+	q.cost += growth
+	q.stock.Account.Add(growth)
 	q.shared.Unreported = 0
 }
 

@@ -19,6 +19,7 @@ type Queue struct {
 	waiting list.List[entry] // under a policy, only those of the usual priority
 	delayed list.List[entry] // backing off after a NACK
 	stored  int              // messages anywhere, with those that consumers hold
+	cost    int              // the memory of those
 
 	seats    list.List[*seat] // all its consumers
 	ready    list.List[*seat] // those that have room, in turn, unless there is a policy
@@ -102,7 +103,7 @@ func (q *Queue) insert(m *message.Message, sender uint64, arrived turn.Stamp) *q
 	if q.shared.MaxPriority > 0 {
 		e.rank = q.shared.rankOf(&e.Message)
 	}
-	q.stored++
+	q.stored, q.cost = q.stored+1, q.cost+message.Cost(m)
 	q.engine.newest = max(q.engine.newest, m.ID)
 	if e.Expires != 0 {
 		q.engine.alarms.Set(&e.alarm, e.Expires)
