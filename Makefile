@@ -36,10 +36,13 @@ plain: ## Run the loop's tests on the reactor that macOS and Windows have
 	go test $(RACE) -tags poll_opt -run Example ./loop
 
 # Nothing that is built here is run, so it is not optimised, which takes longer.
+# Some tests need Linux, so an overlay hides the tests from vet.
 cross: ## Build and vet for macOS and Windows
+	mkdir -p .bin
+	printf '{"Replace":{%s}}' "$$(find * -name '*_test.go' | sed 's/.*/"&":""/' | paste -sd, -)" >.bin/no-tests.json
 	for target in darwin/arm64 windows/amd64; do \
 		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
-		go build -gcflags 'all=-N -l' -o /dev/null . && go vet -gcflags 'all=-N -l' ./... || exit; \
+		go build -gcflags 'all=-N -l' -o /dev/null . && go vet -overlay .bin/no-tests.json -gcflags 'all=-N -l' ./... || exit; \
 	done
 
 # The linter's cache is keyed by content but holds absolute paths. Shared between
